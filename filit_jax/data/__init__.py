@@ -1,0 +1,1 @@
+"""Photos and label maps: reading them, and turning them into batches."""

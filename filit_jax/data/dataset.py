@@ -1,0 +1,112 @@
+"""The one form that every kind of data takes once it is read."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+import numpy as np
+from scipy import sparse
+
+from filit_jax.data.classes import UNLABELLED, rows_by_name
+
+
+class Pair(Protocol):
+    """A photo and its label map, decoded on demand. It must pickle, for worker processes."""
+
+    @property
+    def name(self) -> str:
+        """The relative path without its suffix, with forward slashes."""
+
+    def photo(self) -> np.ndarray:
+        """Returns uint8 [H, W, 3], upright."""
+
+    def labels(self) -> np.ndarray:
+        """Returns integer [h, w] class indices, with the photo's aspect ratio."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _MemoryPair:
+    name: str
+    pixels: np.ndarray
+    indices: np.ndarray
+
+    def photo(self) -> np.ndarray:
+        return self.pixels
+
+    def labels(self) -> np.ndarray:
+        return self.indices
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _RelabelledPair:
+    pair: Pair
+    table: np.ndarray
+
+    @property
+    def name(self) -> str:
+        return self.pair.name
+
+    def photo(self) -> np.ndarray:
+        return self.pair.photo()
+
+    def labels(self) -> np.ndarray:
+        return self.table[self.pair.labels()]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Dataset:
+    """Pairs with the names of their classes.
+
+    Attributes:
+      classes: names by index; index 0 is "unlabelled".
+      pairs: the photos and label maps.
+      pixels: sparse int64 [pairs, classes], counted at the label maps' own size.
+      mirrors: pairs of class names that trade places when a photo is flipped.
+    """
+
+    classes: tuple[str, ...]
+    pairs: tuple[Pair, ...]
+    pixels: sparse.csr_array
+    mirrors: tuple[tuple[str, str], ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    @classmethod
+    def from_arrays(
+        cls, classes: Sequence[str], photos: Sequence[np.ndarray], labels: Sequence[np.ndarray]
+    ) -> "Dataset":
+        """Wraps uint8 [H, W, 3] photos and integer [H, W] indices into `classes`."""
+        assert classes[0] == UNLABELLED
+        pairs = tuple(
+            _MemoryPair(f"{i:05d}", *pair) for i, pair in enumerate(zip(photos, labels, strict=True))
+        )
+        counts = [np.bincount(each.ravel(), minlength=len(classes)) for each in labels]
+        return cls(tuple(classes), pairs, sparse.csr_array(np.array(counts)))
+
+    def select(self, indices: Iterable[int]) -> "Dataset":
+        """Keeps the pairs at `indices`, in that order."""
+        kept = list(indices)
+        pairs = tuple(self.pairs[i] for i in kept)
+        return dataclasses.replace(self, pairs=pairs, pixels=self.pixels[kept])
+
+    def renamed(self, names: Sequence[str]) -> "Dataset":
+        """Gives the classes other names, index by index."""
+        new = dict(zip(self.classes, names, strict=True))
+        mirrors = tuple((new[left], new[right]) for left, right in self.mirrors)
+        return dataclasses.replace(self, classes=tuple(names), mirrors=mirrors)
+
+    def in_rows_of(self, classes: Sequence[str]) -> "Dataset":
+        """Renumbers the labels by name into `classes`. What that list lacks becomes unlabelled."""
+        table = np.maximum(rows_by_name(self.classes, classes), 0)
+        merge = sparse.csr_array(
+            (np.ones(len(table), np.int64), (np.arange(len(table)), table)),
+            shape=(len(table), len(classes)),
+        )
+        new = {old: classes[row] for old, row in zip(self.classes, table, strict=True)}
+        return Dataset(
+            tuple(classes),
+            tuple(_RelabelledPair(pair, table) for pair in self.pairs),
+            self.pixels @ merge,
+            tuple((new[left], new[right]) for left, right in self.mirrors),
+        )

@@ -1,0 +1,1 @@
+"""Whole protocols: a base, then tasks."""

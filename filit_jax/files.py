@@ -1,0 +1,33 @@
+"""Writing files whole or not at all, and where caches live."""
+
+import os
+import uuid
+from pathlib import Path
+
+import platformdirs
+
+from filit_jax.errors import FilitError
+
+
+def cache_folder(name: str) -> Path:
+    """Returns a private folder for things that can be made again, under `FILIT_CACHE` if set."""
+    folder = Path(os.environ.get("FILIT_CACHE") or platformdirs.user_cache_dir("filit_jax")) / name
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    return folder
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Writes `content` so that a crash or a full disk leaves whatever was at `path` whole."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("xb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise FilitError(f"{path}: cannot be written: {error.strerror}.") from error

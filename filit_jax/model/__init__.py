@@ -1,0 +1,1 @@
+"""A trained model: its classes, its weights, its pictures and its file."""

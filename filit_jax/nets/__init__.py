@@ -1,0 +1,1 @@
+"""Flax modules. Nothing here reads a file or sees a config."""

@@ -1,0 +1,1 @@
+"""Pre-training a base, and learning classes on top of it."""

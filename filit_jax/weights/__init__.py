@@ -1,0 +1,1 @@
+"""Pretrained weights, from the Hugging Face hub or a local file."""
