@@ -29,13 +29,18 @@ def colour_labels(labels: np.ndarray) -> np.ndarray:
     return class_colours(int(labels.max()) + 1)[labels]
 
 
-def contact_sheet(rows: Sequence[tuple[str, Sequence[np.ndarray]]], height: int = 128) -> np.ndarray:
+def contact_sheet(
+    rows: Sequence[tuple[str, Sequence[np.ndarray]]], height: int = 128
+) -> np.ndarray:
     """Lays out (caption, uint8 [H, W, 3] pictures) rows, each picture `height` pixels high."""
     # A panorama is squeezed, so that one odd picture cannot make the sheet enormous.
     tiles = [
         [
             Image.fromarray(picture).resize(
-                (min(max(round(height * picture.shape[1] / picture.shape[0]), 1), 4 * height), height),
+                (
+                    min(max(round(height * picture.shape[1] / picture.shape[0]), 1), 4 * height),
+                    height,
+                ),
                 Image.Resampling.LANCZOS,
             )
             for picture in pictures

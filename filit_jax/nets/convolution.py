@@ -1,0 +1,99 @@
+"""Dense convolutions, with 2x resampling folded into their kernels."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import linen as nn
+
+from filit_jax.nets.compute import Compute
+
+# Row i says which of three taps reach position i of four, when two neighbouring windows are summed.
+_SPREAD = np.array([[1, 0, 0], [1, 1, 0], [0, 1, 1], [0, 0, 1]], np.float32)
+
+
+def leaky_relu(x: jax.Array) -> jax.Array:
+    """The activation of both networks, with the slope of CLADE and OASIS."""
+    return nn.leaky_relu(x, 0.2)
+
+
+def upsample(x: jax.Array) -> jax.Array:
+    """Repeats pixels: [B, H, W, C] -> [B, 2H, 2W, C]."""
+    batch, height, width, channels = x.shape
+    repeated = jnp.broadcast_to(x[:, :, None, :, None], (batch, height, 2, width, 2, channels))
+    return repeated.reshape(batch, 2 * height, 2 * width, channels)
+
+
+def average_pool(x: jax.Array) -> jax.Array:
+    """Averages 2 x 2 cells: [B, 2H, 2W, C] -> [B, H, W, C]."""
+    batch, height, width, channels = x.shape
+    return x.reshape(batch, height // 2, 2, width // 2, 2, channels).mean((2, 4))
+
+
+def convolve(x: jax.Array, kernel: jax.Array, padding: int, compute: Compute) -> jax.Array:
+    """Correlates [B, H, W, C], zero-padded on every side, with [k, k, C, O] at stride 1."""
+    kernel = kernel.astype(x.dtype)
+    if kernel.shape[0] == 1:
+        return x @ kernel[0, 0]
+    return jax.lax.conv_general_dilated(
+        x, kernel, (1, 1), [(padding, padding)] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
+    )
+
+
+def _spread(kernel: jax.Array) -> jax.Array:
+    return jnp.einsum("ai,bj,ijco->abco", _SPREAD, _SPREAD, kernel, precision="highest")
+
+
+def convolve_then_pool(x: jax.Array, kernel: jax.Array, compute: Compute) -> jax.Array:
+    """A 3x3 convolution and a 2 x 2 average pool in 4/9 of the operations.
+
+    Together they are one 4x4 convolution at stride 2, which is a 2x2 convolution over the padded
+    input's 2 x 2 cells. [B, 2H, 2W, C] and [3, 3, C, O] give [B, H, W, O].
+    """
+    batch, height, width, channels = x.shape
+    cells = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    cells = cells.reshape(batch, height // 2 + 1, 2, width // 2 + 1, 2, channels)
+    cells = cells.swapaxes(2, 3).reshape(batch, height // 2 + 1, width // 2 + 1, 4 * channels)
+    folded = (_spread(kernel) / 4).reshape(2, 2, 2, 2, channels, -1).swapaxes(1, 2)
+    return convolve(cells, folded.reshape(2, 2, 4 * channels, -1), 0, compute)
+
+
+def upsample_then_convolve(x: jax.Array, kernel: jax.Array, compute: Compute) -> jax.Array:
+    """Nearest upsampling and a 3x3 convolution in 4/9 of the operations.
+
+    Each of the four positions in an output cell sees only 2 x 2 input pixels, so one 2x2
+    convolution gives all four. [B, H, W, C] and [3, 3, C, O] give [B, 2H, 2W, O].
+    """
+    batch, height, width, channels = x.shape
+    folded = _spread(kernel).reshape(2, 2, 2, 2, channels, -1)[:, ::-1, :, ::-1]
+    folded = folded.transpose(0, 2, 4, 1, 3, 5).reshape(2, 2, channels, -1)
+    cells = convolve(x, folded, 1, compute).reshape(batch, height + 1, width + 1, 2, 2, -1)
+    return cells.swapaxes(2, 3).reshape(batch, 2 * height + 2, 2 * width + 2, -1)[:, 1:-1, 1:-1]
+
+
+class Conv(nn.Module):
+    """A convolution with "same" zero padding, from [B, H, W, C] to `features` channels.
+
+    Attributes:
+      resample: "down" pools after a 3x3 convolution, and "up" upsamples before it.
+    """
+
+    features: int
+    size: int
+    compute: Compute
+    resample: str | None = None
+    use_bias: bool = True
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        shape = (self.size, self.size, x.shape[-1], self.features)
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
+        x = x.astype(self.compute.dtype)
+        if self.resample == "down":
+            x = convolve_then_pool(x, kernel, self.compute)
+        elif self.resample == "up":
+            x = upsample_then_convolve(x, kernel, self.compute)
+        else:
+            x = convolve(x, kernel, self.size // 2, self.compute)
+        if self.use_bias:
+            x += self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
+        return x

@@ -1,0 +1,64 @@
+"""Placing state and batches on the devices of one host or many."""
+
+import collections
+import logging
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+AXIS = "batch"
+
+logger = logging.getLogger(__name__)
+
+
+def _sharding(*axes: str) -> NamedSharding:
+    return NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec(*axes))
+
+
+def is_writer() -> bool:
+    """Whether this is the one process of the job that writes files."""
+    return jax.process_index() == 0
+
+
+def global_batch_size(wanted: int) -> int:
+    """Rounds a batch size up to a multiple of the job's devices."""
+    devices = jax.device_count()
+    size = -(-wanted // devices) * devices
+    if size != wanted:
+        logger.info("The batch of %d is rounded up to %d, for %d devices.", wanted, size, devices)
+    return size
+
+
+def replicate(tree: Any) -> Any:
+    """Copies `tree` to every local device, placed as a step's output is, so that it compiles once."""
+    # The copy is made here because the CPU backend may otherwise share the caller's memory, which
+    # a step would then overwrite.
+    return jax.device_put(jax.tree.map(np.array, tree), _sharding())
+
+
+def prefetch(batches: Iterable[Any], ahead: int = 2) -> Iterator[Any]:
+    """Splits this process's batches over its devices, and starts the transfers `ahead` steps early."""
+    devices, sharding = jax.local_device_count(), _sharding(AXIS)
+    queue: collections.deque[Any] = collections.deque()
+    for batch in batches:
+        split = jax.tree.map(lambda x: x.reshape(devices, -1, *x.shape[1:]), batch)
+        queue.append(jax.device_put(split, sharding))
+        if len(queue) > ahead:
+            yield queue.popleft()
+    yield from queue
+
+
+def from_writer(tree: Any) -> Any:
+    """Gives every process the writer's `tree`. All must call it, with trees of one shape."""
+    return multihost_utils.broadcast_one_to_all(tree) if jax.process_count() > 1 else tree
+
+
+def any_process(flag: bool) -> bool:
+    """Whether `flag` is true in any process. All must call it."""
+    if jax.process_count() == 1:
+        return flag
+    return bool(multihost_utils.process_allgather(np.array(flag)).any())
