@@ -1,9 +1,14 @@
 """Class names, and how two lists of them are matched."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
+
+from filit_jax.data.limits import MAX_CLASSES, MAX_NAME_LENGTH
+from filit_jax.data.wording import quoted
+from filit_jax.errors import FilitError
 
 UNLABELLED = "unlabelled"
 
@@ -24,3 +29,53 @@ def with_prefix(names: Sequence[str], prefix: str | None) -> tuple[str, ...]:
     if not prefix:
         return tuple(names)
     return tuple(n if class_key(n) == UNLABELLED else f"{prefix.strip()}/{n}" for n in names)
+
+
+def clean_name(name: object, source: object) -> str:
+    """Returns a class name from the file `source` without stray spaces, or refuses it."""
+    text = " ".join(unicodedata.normalize("NFC", str(name)).split())
+    if name is None or not text:
+        raise FilitError(f"{source}: a class has no name.")
+    if len(text) > MAX_NAME_LENGTH:
+        raise FilitError(f"{source}: {quoted(text)} is over {MAX_NAME_LENGTH} characters long.")
+    if any(unicodedata.category(c) in ("Cc", "Cs") for c in text):
+        raise FilitError(f"{source}: the class name {quoted(text)} holds a control character.")
+    return UNLABELLED if class_key(text) in (UNLABELLED, "unlabeled") else text
+
+
+class ClassTable:
+    """Numbers class names as they come, with "unlabelled" at 0. Equal names share a number."""
+
+    def __init__(self) -> None:
+        self.names = [UNLABELLED]
+        self._rows = {UNLABELLED: 0}
+
+    def add(self, name: str, source: object) -> int:
+        """Returns the index of `name`, which the file `source` declares."""
+        row = self._rows.setdefault(class_key(name), len(self.names))
+        if row > MAX_CLASSES:
+            raise FilitError(f"{source}: over the limit of {MAX_CLASSES:,} classes.")
+        if row == len(self.names):
+            self.names.append(name)
+        return row
+
+    def __getitem__(self, name: str) -> int:
+        return self._rows[class_key(name)]
+
+
+def mirror_pairs(names: Sequence[str]) -> tuple[tuple[str, str], ...]:
+    """Returns the (left, right) names that differ only in the word left or right, or l or r."""
+
+    def words(name: str) -> tuple[str, ...]:
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+        return tuple(re.findall(r"[^\W_]+", class_key(spaced)))
+
+    by_words = {words(name): name for name in names}
+    other_side = {"left": "right", "l": "r"}
+    pairs = []
+    for key, name in by_words.items():
+        mirrored = tuple(other_side.get(word, word) for word in key)
+        # On their own, "L" and "R" are as likely to be letters as sides.
+        if mirrored != key and mirrored in by_words and key != ("l",):
+            pairs.append((name, by_words[mirrored]))
+    return tuple(pairs)

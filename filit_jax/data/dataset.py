@@ -7,7 +7,9 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
-from filit_jax.data.classes import UNLABELLED, rows_by_name
+from filit_jax.data.classes import ClassTable, clean_name, mirror_pairs, rows_by_name
+from filit_jax.data.wording import quoted
+from filit_jax.errors import FilitError
 
 
 class Pair(Protocol):
@@ -76,13 +78,27 @@ class Dataset:
     def from_arrays(
         cls, classes: Sequence[str], photos: Sequence[np.ndarray], labels: Sequence[np.ndarray]
     ) -> "Dataset":
-        """Wraps uint8 [H, W, 3] photos and integer [H, W] indices into `classes`."""
-        assert classes[0] == UNLABELLED
-        pairs = tuple(
-            _MemoryPair(f"{i:05d}", *pair) for i, pair in enumerate(zip(photos, labels, strict=True))
-        )
-        counts = [np.bincount(each.ravel(), minlength=len(classes)) for each in labels]
-        return cls(tuple(classes), pairs, sparse.csr_array(np.array(counts)))
+        """Wraps uint8 [H, W, 3] photos and integer [h, w] indices into `classes`.
+
+        The result has "unlabelled" first, wherever `classes` has it and even if it lacks it.
+        """
+        if len(photos) != len(labels):
+            raise FilitError(f"There are {len(photos)} photos but {len(labels)} label maps.")
+        if not len(photos):
+            raise FilitError("There are no photos.")
+        table = ClassTable()
+        rows = np.array([table.add(clean_name(n, "classes"), "classes") for n in classes], np.int16)
+        if len(set(rows.tolist())) < len(rows):
+            twice = table.names[np.bincount(rows).argmax()]
+            raise FilitError(f"classes: {quoted(twice)} is listed twice.")
+        pairs = []
+        for i, (photo, indices) in enumerate(zip(photos, labels, strict=True)):
+            photo, indices = np.asarray(photo), np.asarray(indices)
+            _check_arrays(i, photo, indices, len(classes))
+            pairs.append(_MemoryPair(f"{i:05d}", photo, rows[indices]))
+        counts = [np.bincount(pair.indices.ravel(), minlength=len(table.names)) for pair in pairs]
+        names = tuple(table.names)
+        return cls(names, tuple(pairs), sparse.csr_array(np.array(counts)), mirror_pairs(names))
 
     def select(self, indices: Iterable[int]) -> "Dataset":
         """Keeps the pairs at `indices`, in that order."""
@@ -110,3 +126,24 @@ class Dataset:
             self.pixels @ merge,
             tuple((new[left], new[right]) for left, right in self.mirrors),
         )
+
+
+def same_shape(first: Sequence[int], second: Sequence[int]) -> bool:
+    """Tells whether one (height, width) is the other scaled, give or take rounding."""
+    one, other = first[0] * second[1], first[1] * second[0]
+    return abs(one - other) <= min(max(*first, *second), 0.05 * max(one, other))
+
+
+def _check_arrays(i: int, photo: np.ndarray, labels: np.ndarray, class_count: int) -> None:
+    if photo.dtype != np.uint8 or photo.shape[2:] != (3,) or not photo.size:
+        raise FilitError(f"Photo {i} is {photo.dtype} {photo.shape}, not uint8 [H, W, 3].")
+    if labels.dtype.kind not in "iu" or labels.ndim != 2 or not labels.size:
+        raise FilitError(f"Label map {i} is {labels.dtype} {labels.shape}, not integer [H, W].")
+    if not same_shape(labels.shape, photo.shape[:2]):
+        raise FilitError(
+            f"Label map {i} is {labels.shape} and its photo {photo.shape[:2]}, "
+            "a different aspect ratio."
+        )
+    for value in (labels.min(), labels.max()):
+        if not 0 <= value < class_count:
+            raise FilitError(f"Label map {i} holds {value}, but there are {class_count} classes.")

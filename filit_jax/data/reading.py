@@ -1,92 +1,103 @@
-"""Reading a data set, or label maps alone, from a folder."""
+"""Reading a data set, or label maps alone, in any format, from a folder or a zip."""
 
 import dataclasses
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
-from scipy import sparse
 
-from filit_jax.data.classes import UNLABELLED, class_key, with_prefix
+from filit_jax.data.checks import Checked, unique_names
+from filit_jax.data.classes import with_prefix
 from filit_jax.data.dataset import Dataset
+from filit_jax.data.formats.detection import list_data
+from filit_jax.data.legends import read_legend
+from filit_jax.data.masks import Labels
+from filit_jax.data.survey import Survey
+from filit_jax.data.tree import File
+from filit_jax.data.wording import counted, printable, quoted
 from filit_jax.errors import FilitError
 
+logger = logging.getLogger(__name__)
 
-@dataclasses.dataclass(frozen=True, eq=False)
+
+@dataclasses.dataclass(frozen=True)
 class LabelMap:
-    """One label map, decoded on demand."""
+    """One label map, decoded on demand.
+
+    Attributes:
+      name: its relative path without the suffix; unique, and safe to join under a folder.
+      source: the file that holds it.
+    """
 
     name: str
     source: Path
-    table: np.ndarray
+    stored: Labels
 
     def labels(self) -> np.ndarray:
-        """Returns integer [H, W] class indices."""
-        try:
-            values = np.asarray(Image.open(self.source))
-        except OSError as error:
-            raise FilitError(f"{self.source}: cannot be read as an image.") from error
-        labels = self.table[values]
-        if labels.min() < 0:
-            raise FilitError(f"{self.source}: {values[labels < 0][0]} is not in the class list.")
-        return labels
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class _FilePair(LabelMap):
-    photo_file: Path
-
-    def photo(self) -> np.ndarray:
-        return np.asarray(ImageOps.exif_transpose(Image.open(self.photo_file)).convert("RGB"))
+        """Returns int16 [H, W] class indices, or raises FilitError for this one file."""
+        decoded = self.stored.decode()
+        if decoded.white:
+            logger.info("%s: 255 is read as %s.", printable(self.source), quoted(decoded.white))
+        return decoded.labels
 
 
 @dataclasses.dataclass(frozen=True)
 class LabelMaps:
-    """Label maps with the names of their classes."""
+    """Label maps with the names of their classes; index 0 is "unlabelled"."""
 
     classes: tuple[str, ...]
     maps: Sequence[LabelMap]
 
 
-def _class_list(path: Path, file: Path | None = None) -> tuple[list[str], np.ndarray]:
-    near = (folder / "classes.txt" for folder in (path, *path.resolve().parents[:3]))
-    file = file or next((each for each in near if each.is_file()), None)
-    if file is None:
-        raise FilitError(f"{path}: no classes.txt says what the pixel values mean.")
-    names, table = [UNLABELLED], np.full(65536, -1, np.int16)
-    for line in filter(str.strip, file.read_text("utf-8-sig").splitlines()):
-        value, name = line.split(maxsplit=1)
-        table[int(value)] = 0 if class_key(name) == UNLABELLED else len(names)
-        if table[int(value)]:
-            names.append(name.strip())
-    return names, table
+def read_dataset(path: str | Path, *, part: str = "train", prefix: str | None = None) -> Dataset:
+    """Reads and checks photos with their label maps.
+
+    Args:
+      path: a folder or a zip in any format of docs/data.md, or one JSON export beside its photos.
+      part: "train" or "test". Data that is not split is returned whole for "train".
+      prefix: if given, every class is read as `prefix/name`.
+
+    Raises:
+      FilitError: for the first fault that `filit check` would list as an error.
+    """
+    survey = Survey.of(path)
+    return accept(survey.check(survey.choose(part), prefix))
 
 
 def parts_of(path: str | Path) -> tuple[str, ...]:
-    """Returns which of "train" and "test" the data has."""
-    return tuple(part for part in ("train", "test") if (Path(path) / part).is_dir())
-
-
-def read_dataset(path: str | Path, *, part: str = "train", prefix: str | None = None) -> Dataset:
-    """Reads photos and label maps."""
-    root = Path(path) / part if parts_of(path) else Path(path)
-    names, table = _class_list(root)
-    photos = {file.stem: file for file in (root / "images").iterdir()}
-    pairs = tuple(
-        _FilePair(file.stem, file, table, photos[file.stem])
-        for file in sorted((root / "labels").glob("*.png"))
-    )
-    counts = [np.bincount(pair.labels().ravel(), minlength=len(names)) for pair in pairs]
-    return Dataset(with_prefix(names, prefix), pairs, sparse.csr_array(np.array(counts)))
+    """Returns which of "train" and "test" the data has. Test data on its own counts as unsplit."""
+    return tuple(part for part in Survey.of(path).parts if part)
 
 
 def read_label_maps(
     path: str | Path, *, classes: Path | None = None, prefix: str | None = None
 ) -> LabelMaps:
-    """Reads a file or a folder of label maps."""
-    path = Path(path)
-    names, table = _class_list(path, classes)
-    root, files = (path.parent, [path]) if path.is_file() else (path, sorted(path.rglob("*.png")))
-    maps = [LabelMap(f.relative_to(root).with_suffix("").as_posix(), f, table) for f in files]
-    return LabelMaps(with_prefix(names, prefix), maps)
+    """Lists the label maps in a file, a folder or a zip. Photos are not needed.
+
+    Args:
+      path: label maps in any format, or a whole data set.
+      classes: the class list for the pixel values; by default, the one that lies with the maps.
+      prefix: if given, every class is read as `prefix/name`.
+    """
+    legend = read_legend(File(Path(classes).parent, Path(classes).name)) if classes else None
+    listing = list_data(Path(path).expanduser(), photos=False, legend=legend)
+    for warning in listing.warnings:
+        logger.warning("%s", warning)
+    names = unique_names([item.map_name for item in listing.items])
+    maps = [
+        LabelMap(name, item.source, item.labels)
+        for name, item in zip(names, listing.items, strict=True)
+    ]
+    return LabelMaps(with_prefix(listing.table.names, prefix), maps)
+
+
+def accept(checked: Checked) -> Dataset:
+    """Returns the pairs and logs the warnings, or raises the first error."""
+    if checked.errors:
+        others = len(checked.errors) - 1
+        more = f"\n`filit check` lists this and {counted(others, 'other error')}." if others else ""
+        raise FilitError(checked.errors[0] + more)
+    for warning in checked.warnings:
+        logger.warning("%s", warning)
+    return checked.dataset
