@@ -2,11 +2,12 @@
 
 import contextlib
 import io
+import struct
 import warnings
 from collections.abc import Iterator
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, ImageOps
+from PIL import ExifTags, Image, ImageFile
 
 from filit_jax.data.limits import MAX_PIXELS, check_size
 from filit_jax.data.tree import Blob
@@ -16,6 +17,15 @@ LOSSY_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".avif", ".heic", ".heif"}
 IMAGE_SUFFIXES = LOSSY_SUFFIXES | {".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm"}
 # Pillow tells formats by content, and would hand some others to outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 @contextlib.contextmanager
@@ -33,15 +43,24 @@ def open_image(content: bytes, source: object) -> Iterator[ImageFile.ImageFile]:
         raise FilitError(
             f"{source}: is not an image in a known format (JPEG, PNG, TIFF, WebP, BMP, GIF, AVIF)."
         ) from error
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
+    except (OSError, SyntaxError, ValueError, TypeError, EOFError, struct.error) as error:
         raise FilitError(f"{source}: the image is damaged or cut short.") from error
+
+
+def upright(image: Image.Image) -> Image.Image:
+    """Turns an image as its EXIF tag says.
+
+    Pillow's `exif_transpose` also writes the other tags anew, and fails on malformed ones.
+    """
+    image.load()  # This turns a TIFF, and takes its tag away.
+    turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return image if turn is None else image.transpose(turn)
 
 
 def read_photo(blob: Blob) -> np.ndarray:
     """Returns uint8 [H, W, 3], turned as its EXIF tag says."""
     with open_image(blob.read(), blob) as image:
-        ImageOps.exif_transpose(image, in_place=True)
-        return np.asarray(_to_rgb(image, blob))
+        return np.asarray(_to_rgb(upright(image), blob))
 
 
 def probe_photo(blob: Blob) -> tuple[int, int, int]:

@@ -2,13 +2,14 @@
 
 import dataclasses
 import io
+import tokenize
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from filit_jax.data.classes import UNLABELLED, ClassTable
-from filit_jax.data.images import open_image
+from filit_jax.data.images import open_image, upright
 from filit_jax.data.legends import Colour, Legend
 from filit_jax.data.limits import check_size
 from filit_jax.data.tree import Blob
@@ -174,15 +175,15 @@ def _load(blob: Blob) -> tuple[np.ndarray, str, np.ndarray]:
     content, palette = blob.read(), np.zeros((0, 4), np.uint8)
     if content.startswith(b"\x93NUMPY"):
         return _whole(_load_array(content, blob), blob), "grey", palette
-    with open_image(content, blob) as image:
-        if _is_lossy(image, content):
+    with open_image(content, blob) as stored:
+        if _is_lossy(stored, content):
             raise FilitError(
                 f"{blob}: is a JPEG or another lossy file, which changes label values. "
                 "Export the label maps again as PNG."
             )
-        if image.mode.startswith("RGB") and any(";16" in str(tile.args) for tile in image.tile):
+        if stored.mode.startswith("RGB") and any(";16" in str(tile.args) for tile in stored.tile):
             raise FilitError(f"{blob}: 16-bit maps must have one channel and no alpha.")
-        ImageOps.exif_transpose(image, in_place=True)
+        image = upright(stored)
         if image.mode == "P":
             image.apply_transparency()
             palette = np.array(image.getpalette("RGBA"), np.uint8).reshape(-1, 4)
@@ -207,7 +208,7 @@ def _is_lossy(image: Image.Image, content: bytes) -> bool:
 def _load_array(content: bytes, source: Blob) -> np.ndarray:
     try:
         array = np.load(io.BytesIO(content), allow_pickle=False)
-    except (ValueError, EOFError, MemoryError, SyntaxError) as error:
+    except (ValueError, EOFError, MemoryError, SyntaxError, tokenize.TokenError) as error:
         raise FilitError(f"{source}: is cut short, or is not an array of numbers.") from error
     if array.ndim == 3 and 1 in (array.shape[0], array.shape[2]):
         array = array[..., 0] if array.shape[2] == 1 else array[0]

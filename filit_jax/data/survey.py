@@ -1,6 +1,7 @@
 """A whole data set, divided into its parts and checked."""
 
 import dataclasses
+from collections.abc import Collection
 from pathlib import Path
 
 from filit_jax.data.checks import Checked, check_pairs
@@ -81,6 +82,15 @@ class Survey:
             return ""
         raise FilitError(f"{printable(self.path)}: has no test part.")
 
+    def orphans(self, without: Collection[str] = ()) -> tuple[list[str], list[str]]:
+        """Returns the maps with no photo and the photos with no map, but for those parts."""
+        maps = [
+            _describe(item)
+            for item in self.listing.items
+            if not (item.photo or item.part in without or isinstance(item.labels, Unreadable))
+        ]
+        return maps, [str(file) for part, file in self.listing.lone_photos if part not in without]
+
     def check(self, part: str, prefix: str | None = None) -> Checked:
         """Decodes and checks one of `parts`, or recalls what the index knows of it."""
         listing, where = self.listing, printable(self.path)
@@ -89,16 +99,12 @@ class Survey:
         # Orphans in another part are reported with that part.
         elsewhere = set(self.parts.values()) - {self.parts[part]}
         warnings = [*listing.warnings, *checked.warnings]
-        maps = [
-            _describe(item)
-            for item in listing.items
-            if not (item.photo or item.part in elsewhere or isinstance(item.labels, Unreadable))
-        ]
+        maps, photos = self.orphans(elsewhere)
         if maps:
             warnings.append(
                 f"Left out {counted(len(maps), 'label map')} with no photo: {some(maps)}."
             )
-        if photos := [file for each, file in listing.lone_photos if each not in elsewhere]:
+        if photos:
             count = counted(len(photos), "photo")
             warnings.append(f"Left out {count} with no label map: {some(photos)}.")
         used = set(self.parts.values())

@@ -74,7 +74,7 @@ class File:
                 return member.read(size + 1)
         except OSError as error:
             raise FilitError(f"{self}: cannot be read: {error.strerror}.") from error
-        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError) as error:
             raise FilitError(f"{self}: is damaged in the zip.") from error
 
     def text(self, limit: int = MAX_FILE_BYTES) -> str:

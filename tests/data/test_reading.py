@@ -169,6 +169,13 @@ def test_every_label_map_is_listed_under_its_own_name_and_fails_alone(tmp_path):
         np.testing.assert_array_equal(each.labels(), scene())
 
 
+def test_one_pair_in_a_folder_of_maps_hides_no_other_map(tmp_path):
+    write(tmp_path / "classes.txt", CLASSES)
+    for name in ("a.jpg", "a_mask.png", "b.png"):
+        write(tmp_path / name, scene())
+    assert [each.name for each in read_label_maps(tmp_path).maps] == ["a_mask", "b"]
+
+
 @pytest.mark.parametrize(
     ("remove", "cause"),
     [("labels", "holds no label maps"), ("images", "no photo belongs to"), ("", "no such file")],

@@ -120,11 +120,15 @@ def _sort_out(files: list[File], need_photos: bool) -> tuple[list[File], list[Fi
         masks = [f for f in files if f.suffix not in LOSSY_SUFFIXES and (f.folder, f.stem) in jpegs]
     marked = set(masks)
     others = [file for file in files if file not in marked and file.suffix != ".npy"]
-    photos = [file for file in others if place_of(file.folder).role == "photo"] or others
-    if need_photos or any(map(_photo_finder(photos), masks)):
-        return masks, photos
-    # Nothing pairs up, so this is a folder of label maps, whatever they are called.
-    return [f for f in files if not masks or f in marked or place_of(f.folder).role != "photo"], []
+    in_folders = [file for file in others if place_of(file.folder).role == "photo"]
+    if need_photos or (masks and in_folders):
+        return masks, in_folders or others
+    # Where maps alone are wanted, a file is one unless something shows it to be a photo.
+    find = _photo_finder(others)
+    photos = {photo for mask in masks for photo in find(mask)}
+    if photos:
+        photos.update(file for file in others if file.suffix in LOSSY_SUFFIXES)
+    return [file for file in files if file not in photos], []
 
 
 def _photo_finder(photos: list[File]) -> Callable[[File], list[File]]:

@@ -105,7 +105,7 @@ class _Regions:
         with fields_of(self.source, FORM):
             for row, value in json.loads(self.regions):
                 if "rle" in value:
-                    canvas.paste(row, mask=Image.fromarray(self._brush(bytes(value["rle"]))))
+                    canvas.paste(row, mask=Image.fromarray(self._brush(value["rle"])))
                 else:
                     points = checked_points(self.source, self._outline(value), self.size)
                     ImageDraw.Draw(canvas).polygon(points.ravel().tolist(), fill=row, outline=row)
@@ -129,10 +129,10 @@ class _Regions:
         origin = np.array([value["x"], value["y"]], float)
         return ((unit * np.array(extent, float) * size) @ turn + origin * size) / 100
 
-    def _brush(self, stream: bytes) -> np.ndarray:
+    def _brush(self, rle: list[int]) -> np.ndarray:
         """Returns bool [H, W] from a run-length bit stream of RGBA bytes."""
         width, height = self.size
-        position = 0
+        stream, position = bytes(iter(rle)), 0
 
         def take(bits: int) -> int:
             nonlocal position
