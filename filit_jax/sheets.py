@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from filit_jax.files import write_atomically
 
+SOFTWARE = "filit_jax"
 _GAP = 4
 _LINE = 22
 
@@ -29,38 +30,48 @@ def colour_labels(labels: np.ndarray) -> np.ndarray:
     return class_colours(int(labels.max()) + 1)[labels]
 
 
-def contact_sheet(
-    rows: Sequence[tuple[str, Sequence[np.ndarray]]], height: int = 128
-) -> np.ndarray:
-    """Lays out (caption, uint8 [H, W, 3] pictures) rows, each picture `height` pixels high."""
+def _tile(picture: np.ndarray, height: int) -> Image.Image:
     # A panorama is squeezed, so that one odd picture cannot make the sheet enormous.
-    tiles = [
-        [
-            Image.fromarray(picture).resize(
-                (
-                    min(max(round(height * picture.shape[1] / picture.shape[0]), 1), 4 * height),
-                    height,
-                ),
-                Image.Resampling.LANCZOS,
-            )
-            for picture in pictures
-        ]
-        for _, pictures in rows
-    ]
+    width = min(max(round(height * picture.shape[1] / picture.shape[0]), 1), 4 * height)
+    return Image.fromarray(picture).resize((width, height), Image.Resampling.LANCZOS)
+
+
+def contact_sheet(
+    rows: Sequence[tuple[str, Sequence[np.ndarray]]],
+    height: int = 128,
+    notes: Sequence[Sequence[str]] = (),
+) -> np.ndarray:
+    """Lays out (caption, uint8 [H, W, 3] pictures) rows, each picture `height` pixels high.
+
+    `notes`, if given, holds for each row the words to put under its pictures.
+    """
+    tiles = [[_tile(picture, height) for picture in pictures] for _, pictures in rows]
     width = _GAP + max(sum(tile.width + _GAP for tile in row) for row in tiles)
-    sheet = Image.new("RGB", (width, len(rows) * (_LINE + height) + _GAP), "white")
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(14)
+    pitch = _LINE + height + (_LINE if notes else 0)
+    sheet = Image.new("RGB", (width, len(rows) * pitch + _GAP), "white")
+    draw, font, small = (
+        ImageDraw.Draw(sheet),
+        ImageFont.load_default(14),
+        ImageFont.load_default(12),
+    )
     for index, ((caption, _), row) in enumerate(zip(rows, tiles, strict=True)):
-        left, top = _GAP, index * (_LINE + height)
-        draw.text((left, top + 4), " ".join(caption.split()), fill="black", font=font)
-        for tile in row:
-            sheet.paste(tile, (left, top + _LINE))
+        left, top = _GAP, index * pitch + _LINE
+        draw.text((left, top - _LINE + 4), " ".join(caption.split()), fill="black", font=font)
+        for column, tile in enumerate(row):
+            sheet.paste(tile, (left, top))
+            if notes:
+                draw.text(
+                    (left, top + height + 2), notes[index][column], fill="dimgray", font=small
+                )
             left += tile.width + _GAP
     return np.asarray(sheet)
 
 
-def save_png(path: Path, pixels: np.ndarray) -> None:
-    """Writes uint8 [H, W, 3], or uint8 or uint16 [H, W], as a PNG."""
+def save_png(path: Path, pixels: np.ndarray, drawn: bool = False) -> None:
+    """Writes uint8 [H, W, 3], or uint8 or uint16 [H, W], as a PNG; marked, if a model drew it."""
     buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "PNG")
+    notes = PngImagePlugin.PngInfo()
+    if drawn:
+        notes.add_text("Software", SOFTWARE)
+    Image.fromarray(pixels).save(buffer, "PNG", pnginfo=notes)
     write_atomically(path, buffer.getvalue())

@@ -12,20 +12,31 @@ class Compute:
     Attributes:
       dtype: of activations. Weights, statistics and losses are float32 whatever it is.
       remat: recompute each block's activations in the backward pass instead of keeping them.
-      cpu_forms: use the forms of convolution that XLA's CPU backend runs fastest. Otherwise the
-        compiler gets plain convolutions, for cuDNN or the TPU's matrix units.
+      own_convolutions: use `cpu_convolution`, in place of the compiler's plain convolution.
+      one_hot_sums: add up the tables' gradients by a matrix product. A scatter is quicker on a
+        CPU, but on a GPU its order of addition varies from run to run, and on a TPU it is serial.
+      one_hot_rows: look rows up by a matrix product too, for the TPU's matrix units.
     """
 
     dtype: str = "float32"
     remat: bool = False
-    cpu_forms: bool = True
+    own_convolutions: bool = False
+    one_hot_sums: bool = False
+    one_hot_rows: bool = False
 
 
 def choose_compute(
     precision: str = "auto", remat: bool = False, platform: str | None = None
 ) -> Compute:
     """Returns the choices for `platform` ("cpu", "gpu", "cuda", "tpu"), by default JAX's own."""
-    on_cpu = (platform or jax.default_backend()) == "cpu"
+    platform = platform or jax.default_backend()
+    on_cpu = platform == "cpu"
     if precision == "auto":
         precision = "float32" if on_cpu else "bfloat16"
-    return Compute(precision, remat, cpu_forms=on_cpu)
+    return Compute(
+        precision,
+        remat,
+        own_convolutions=on_cpu,
+        one_hot_sums=not on_cpu,
+        one_hot_rows=platform == "tpu",
+    )

@@ -5,38 +5,26 @@ import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
 
+from filit_jax.nets import initial
 from filit_jax.nets.compute import Compute
+from filit_jax.nets.cpu_convolution import cpu_convolution, plain_convolution
+from filit_jax.nets.modulation import SLOPE
 
 # Row i says which of three taps reach position i of four, when two neighbouring windows are summed.
 _SPREAD = np.array([[1, 0, 0], [1, 1, 0], [0, 1, 1], [0, 0, 1]], np.float32)
 
 
 def leaky_relu(x: jax.Array) -> jax.Array:
-    """The activation of both networks, with the slope of CLADE and OASIS."""
-    return nn.leaky_relu(x, 0.2)
-
-
-def upsample(x: jax.Array) -> jax.Array:
-    """Repeats pixels: [B, H, W, C] -> [B, 2H, 2W, C]."""
-    batch, height, width, channels = x.shape
-    repeated = jnp.broadcast_to(x[:, :, None, :, None], (batch, height, 2, width, 2, channels))
-    return repeated.reshape(batch, 2 * height, 2 * width, channels)
-
-
-def average_pool(x: jax.Array) -> jax.Array:
-    """Averages 2 x 2 cells: [B, 2H, 2W, C] -> [B, H, W, C]."""
-    batch, height, width, channels = x.shape
-    return x.reshape(batch, height // 2, 2, width // 2, 2, channels).mean((2, 4))
+    """The activation of both networks."""
+    return nn.leaky_relu(x, SLOPE)
 
 
 def convolve(x: jax.Array, kernel: jax.Array, padding: int, compute: Compute) -> jax.Array:
     """Correlates [B, H, W, C], zero-padded on every side, with [k, k, C, O] at stride 1."""
     kernel = kernel.astype(x.dtype)
     if kernel.shape[0] == 1:
-        return x @ kernel[0, 0]
-    return jax.lax.conv_general_dilated(
-        x, kernel, (1, 1), [(padding, padding)] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
+        return (x.reshape(-1, x.shape[-1]) @ kernel[0, 0]).reshape(*x.shape[:-1], -1)
+    return (cpu_convolution if compute.own_convolutions else plain_convolution)(x, kernel, padding)
 
 
 def _spread(kernel: jax.Array) -> jax.Array:
@@ -86,7 +74,7 @@ class Conv(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         shape = (self.size, self.size, x.shape[-1], self.features)
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
+        kernel = self.param("kernel", initial.normal((self.size**2 * x.shape[-1]) ** -0.5), shape)
         x = x.astype(self.compute.dtype)
         if self.resample == "down":
             x = convolve_then_pool(x, kernel, self.compute)

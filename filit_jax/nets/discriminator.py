@@ -1,14 +1,17 @@
-"""The U-Net discriminator of OASIS (Sushko et al., 2021), which labels each pixel or calls it fake."""
+"""The U-Net discriminator of OASIS (Sushko et al., 2021): each pixel gets a class, or "fake"."""
 
 import dataclasses
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
 from flax import traverse_util
 
+from filit_jax.nets import initial
 from filit_jax.nets.compute import Compute
-from filit_jax.nets.convolution import Conv, average_pool, leaky_relu, upsample
+from filit_jax.nets.convolution import Conv, leaky_relu
+from filit_jax.nets.resampling import average_pool, upsample
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,8 +95,8 @@ class Head(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        initial = nn.initializers.lecun_normal(in_axis=1, out_axis=0)
-        weights = self.param("weights", initial, (self.channels, x.shape[-1])).astype(x.dtype)
+        start = initial.normal(x.shape[-1] ** -0.5)
+        weights = self.param("weights", start, (self.channels, x.shape[-1])).astype(x.dtype)
         logits = jnp.matmul(x, weights.T, preferred_element_type=jnp.float32)
         return logits + self.param("bias", nn.initializers.zeros, (self.channels,))
 
@@ -107,7 +110,7 @@ class Discriminator(nn.Module):
 
     @nn.compact
     def __call__(self, images: jax.Array) -> jax.Array:
-        """Maps [B, H, W, 3] in [-1, 1] to float32 logits [B, H, W, 1 + rows]; channel 0 is "fake"."""
+        """Maps [B, H, W, 3] in [-1, 1] to float32 [B, H, W, 1 + rows]; channel 0 is "fake"."""
         levels = Encoder(self.layout, self.compute, name="encoder")(
             images.astype(self.compute.dtype)
         )
@@ -141,13 +144,17 @@ def normalise_spectrally(params: dict, vectors: dict) -> tuple[dict, dict]:
     return traverse_util.unflatten_dict(flat), traverse_util.unflatten_dict(improved)
 
 
-def initial_discriminator(key: jax.Array, layout: DiscriminatorLayout, rows: int) -> dict:
-    """Returns fresh "params", and the "vectors" of their spectral normalisation."""
+def initial_discriminator(
+    random: np.random.Generator, layout: DiscriminatorLayout, rows: int
+) -> dict:
+    """Returns fresh "params", and the "vectors" of their spectral normalisation, in NumPy."""
     size = 2 ** len(layout.widths)
-    network = Discriminator(layout, rows, Compute(cpu_forms=False))
-    params = network.init(key, jnp.zeros((1, size, size, 3)))["params"]
+    network = Discriminator(layout, rows, Compute())
+    params = initial.draw(lambda key: network.init(key, jnp.zeros((1, size, size, 3))), random)[
+        "params"
+    ]
     vectors = {
-        path: _unit(jnp.ones(kernel.shape[-1]))
+        path: random.standard_normal(kernel.shape[-1], np.float32)
         for path, kernel in traverse_util.flatten_dict(params).items()
         if path[-1] == "kernel"
     }

@@ -1,17 +1,21 @@
 """FILIT's generator: CLADE's layout, with class-adaptive depthwise separable convolutions."""
 
 import dataclasses
+import functools
 import itertools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
 
+from filit_jax.nets import initial
 from filit_jax.nets.compute import Compute
-from filit_jax.nets.convolution import Conv, leaky_relu, upsample
-from filit_jax.nets.modulation import ClassAffine, ClassDepthwise, look_up
+from filit_jax.nets.convolution import Conv, leaky_relu
+from filit_jax.nets.modulation import Filter, Norm, class_affine, look_up, modulate, standardise
+from filit_jax.nets.resampling import upsample
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,6 +60,15 @@ def subsample(x: jax.Array, stride: int) -> jax.Array:
     return jax.lax.slice(x, start, x.shape, [1, stride, stride] + [1] * (x.ndim - 3))
 
 
+def _table(
+    module: nn.Module, name: str, initialiser: Callable, shape: tuple[int, ...]
+) -> jax.Array:
+    variable = module.variable(
+        "modulation", name, lambda: initialiser(module.make_rng("params"), shape)
+    )
+    return jnp.asarray(variable.value)
+
+
 class Stem(nn.Module):
     """A 3x3 convolution of the one-hot labels and the positions, plus a 1x1 of the noise vector."""
 
@@ -66,21 +79,39 @@ class Stem(nn.Module):
     @nn.compact
     def __call__(self, labels: jax.Array, positions: jax.Array, noise: jax.Array) -> jax.Array:
         _, height, width = labels.shape
-        shape = (self.rows, 9, self.features)
-        table = self.variable(
-            "modulation", "labels", lambda: jax.random.normal(self.make_rng("params"), shape) / 3
-        )
+        table = _table(self, "labels", initial.normal(1 / 3), (self.rows, 9, self.features))
         # A convolution of a one-hot map is nine look-ups, whatever the number of classes.
-        padded = jnp.pad(labels, ((0, 0), (1, 1), (1, 1)))
-        inside = np.pad(np.ones((height, width, 1), np.float32), ((1, 1), (1, 1), (0, 0)))
+        padded = jnp.pad(labels, ((0, 0), (1, 1), (1, 1)), constant_values=-1)
+        shifts = itertools.product(range(3), repeat=2)
+        around = jnp.stack([padded[:, i : i + height, j : j + width] for i, j in shifts])
+        entries = 9 * jnp.maximum(around, 0) + jnp.arange(9)[:, None, None, None]
+        rows = look_up(table.reshape(-1, self.features), entries, self.compute)
         x = Conv(self.features, 3, self.compute, name="positions")(positions)
-        for tap, (i, j) in enumerate(itertools.product(range(3), repeat=2)):
-            rows = look_up(
-                jnp.asarray(table.value)[:, tap], padded[:, i : i + height, j : j + width]
-            )
-            x += (rows * inside[i : i + height, j : j + width]).astype(x.dtype)
+        x += functools.reduce(jnp.add, jnp.where(around[..., None] >= 0, rows, 0)).astype(x.dtype)
         mix = Conv(self.features, 1, self.compute, use_bias=False, name="noise")
         return x + mix(noise[:, None, None])
+
+
+class Tables(nn.Module):
+    """Per-class tables [rows, channels], by name and the value that their entries start near.
+
+    Attributes:
+      adaptive: if false, each table is one row that all classes share, and so a shared weight.
+    """
+
+    rows: int
+    adaptive: bool
+
+    @nn.compact
+    def __call__(self, channels: int, **starts: float) -> list[jax.Array]:
+        initialisers = {name: initial.normal(0.02, start) for name, start in starts.items()}
+        if self.adaptive:
+            return [_table(self, *item, (self.rows, channels)) for item in initialisers.items()]
+        return [self.param(*item, (1, channels)) for item in initialisers.items()]
+
+
+def _norm(rows: int, layout: GeneratorLayout, channels: int, name: str) -> Norm:
+    return Norm(*Tables(rows, layout.adaptive_norm, name=name)(channels, scale=1.0, shift=0.0))
 
 
 class BasicBlock(nn.Module):
@@ -93,9 +124,15 @@ class BasicBlock(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, labels: jax.Array) -> jax.Array:
-        x = ClassAffine(self.rows, self.layout.adaptive_norm, self.compute, name="norm")(x, labels)
-        conv = ClassDepthwise(self.rows, self.layout.adaptive_conv, self.compute, name="depthwise")
-        return Conv(self.features, 1, self.compute, name="pointwise")(conv(leaky_relu(x), labels))
+        channels = x.shape[-1]
+        taps = self.param("taps", initial.normal(1 / 3), (3, 3, channels))
+        shared_bias = self.param("bias", nn.initializers.zeros, (channels,))
+        # The taps sum to zero, so all smooth signal passes through the shift: it starts as a mean.
+        tables = Tables(self.rows, self.layout.adaptive_conv, name="conv")
+        scale, shift, bias = tables(channels, scale=0.15, shift=1 / 9, bias=0.0)
+        conv = Filter(scale, shift, bias + shared_bias, standardise(taps))
+        x = modulate(x, labels, _norm(self.rows, self.layout, channels, "norm"), conv, self.compute)
+        return Conv(self.features, 1, self.compute, name="pointwise")(x)
 
 
 class ResidualBlock(nn.Module):
@@ -133,10 +170,8 @@ class ResidualBlock(nn.Module):
         h = self.normalise(h, "second_statistics")
         h = BasicBlock(self.features, *shared, name="second")(h, labels)
         if channels != self.features:
-            affine = ClassAffine(
-                self.rows, self.layout.adaptive_norm, self.compute, name="shortcut_norm"
-            )
-            x = affine(normalised, labels)
+            norm = _norm(self.rows, self.layout, channels, "shortcut_norm")
+            x = class_affine(normalised, labels, norm, self.compute)
         return h + Conv(self.features, 1, self.compute, use_bias=False, name="shortcut")(x)
 
 
@@ -177,11 +212,17 @@ class Generator(nn.Module):
         return jnp.tanh(Conv(3, 3, self.compute, name="to_rgb")(leaky_relu(x)).astype(jnp.float32))
 
 
-def initial_generator(key: jax.Array, layout: GeneratorLayout, rows: int) -> dict:
-    """Returns fresh "params", "modulation" and "batch_stats"."""
+def initial_generator(random: np.random.Generator, layout: GeneratorLayout, rows: int) -> dict:
+    """Returns fresh "params", "modulation" and "batch_stats" (mean 0, variance 1), in NumPy."""
     size = layout.strides[0]
-    labels, positions = jnp.zeros((1, size, size), jnp.int32), jnp.zeros((1, size, size, 2))
-    noise = draw_noise(key[None], layout, size, size)
-    return dict(
-        Generator(layout, rows, Compute(cpu_forms=False)).init(key, labels, positions, noise)
-    )
+
+    def init(key: jax.Array) -> Any:
+        labels, positions = jnp.zeros((1, size, size), jnp.int32), jnp.zeros((1, size, size, 2))
+        noise = draw_noise(key[None], layout, size, size)
+        return Generator(layout, rows, Compute()).init(key, labels, positions, noise)
+
+    variables = initial.draw(init, random)
+    for block in variables["batch_stats"].values():
+        for statistics in block.values():
+            statistics["var"] += 1
+    return variables

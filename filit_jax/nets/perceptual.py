@@ -5,16 +5,11 @@ import jax.numpy as jnp
 from flax import linen as nn
 
 from filit_jax.nets.compute import Compute
-from filit_jax.nets.convolution import Conv, average_pool
+from filit_jax.nets.convolution import Conv
+from filit_jax.nets.resampling import average_pool, max_pool
 
 VGG_DEPTHS = {"vgg16": (2, 2, 3, 3, 3), "vgg19": (2, 2, 4, 4, 4)}
 VGG_WIDTHS = (64, 128, 256, 512, 512)
-
-
-def max_pool(x: jax.Array) -> jax.Array:
-    """Takes the largest of each 2 x 2 cell: [B, 2H, 2W, C] -> [B, H, W, C]."""
-    batch, height, width, channels = x.shape
-    return x.reshape(batch, height // 2, 2, width // 2, 2, channels).max((2, 4))
 
 
 class VGG(nn.Module):

@@ -34,14 +34,14 @@ def global_batch_size(wanted: int) -> int:
 
 
 def replicate(tree: Any) -> Any:
-    """Copies `tree` to every local device, placed as a step's output is, so that it compiles once."""
+    """Copies `tree` to every local device, placed as a step's output, to compile only once."""
     # The copy is made here because the CPU backend may otherwise share the caller's memory, which
     # a step would then overwrite.
     return jax.device_put(jax.tree.map(np.array, tree), _sharding())
 
 
 def prefetch(batches: Iterable[Any], ahead: int = 2) -> Iterator[Any]:
-    """Splits this process's batches over its devices, and starts the transfers `ahead` steps early."""
+    """Splits this process's batches over its devices, and sends them `ahead` steps early."""
     devices, sharding = jax.local_device_count(), _sharding(AXIS)
     queue: collections.deque[Any] = collections.deque()
     for batch in batches:
@@ -62,3 +62,19 @@ def any_process(flag: bool) -> bool:
     if jax.process_count() == 1:
         return flag
     return bool(multihost_utils.process_allgather(np.array(flag)).any())
+
+
+def to_host(tree: Any) -> Any:
+    """Returns NumPy copies that stay valid after the device's arrays are donated."""
+    return jax.tree.map(np.array, jax.device_get(tree))
+
+
+def pace(result: Any) -> None:
+    """On a CPU, waits for a step. Running ahead gains nothing there, and would delay a stop."""
+    if jax.default_backend() == "cpu":
+        jax.block_until_ready(result)
+
+
+def shard() -> tuple[int, int]:
+    """This process's number, and the number of processes."""
+    return jax.process_index(), jax.process_count()

@@ -8,7 +8,7 @@ import optax
 
 
 class RowMaskState(NamedTuple):
-    """Bool [rows], true where updates pass. It is state, so that a new task needs no new program."""
+    """Bool [rows], true where updates pass. As state, it lets a new task reuse the program."""
 
     trainable: jax.Array
 

@@ -11,13 +11,15 @@ import numpy as np
 import optax
 from clu import metrics as clu_metrics
 from flax import struct
+from ml_collections import ConfigDict
 
-from filit_jax.nets.compute import Compute
+from filit_jax.model.model import Model
+from filit_jax.nets.compute import Compute, choose_compute
 from filit_jax.nets.discriminator import Discriminator, DiscriminatorLayout, normalise_spectrally
 from filit_jax.nets.generator import Generator, GeneratorLayout, draw_noise
 from filit_jax.nets.perceptual import perceive
 from filit_jax.training import losses
-from filit_jax.training.devices import AXIS
+from filit_jax.training.devices import AXIS, to_host
 from filit_jax.training.optimisers import adam
 
 Batch = dict[str, Any]
@@ -46,10 +48,10 @@ class Recipe:
     g_rate: float
     d_rate: float
     beta2: float
-    live_statistics: bool
-    labelled_only: bool
-    decay_steps: int
-    ema_decay: float
+    live_statistics: bool = True
+    labelled_only: bool = False
+    decay_steps: int = 0
+    ema_decay: float = 0.0
 
     def optimisers(self, trainable: np.ndarray) -> tuple[optax.GradientTransformation, ...]:
         """Returns the generator's and the discriminator's, given bool [rows] of rows to train."""
@@ -59,6 +61,26 @@ class Recipe:
             adam(self.g_rate, self.beta2, self.decay_steps, "modulation", trainable),
             adam(self.d_rate, self.beta2, self.decay_steps, "head", channels),
         )
+
+
+def make_recipe(
+    model: Model, section: ConfigDict, runtime: ConfigDict, rows: int, **mode: Any
+) -> Recipe:
+    """Gathers a recipe from a model, the `train` or `learn` settings, and the fields in `mode`."""
+    return Recipe(
+        model.generator_layout,
+        model.discriminator_layout,
+        rows,
+        choose_compute(runtime.precision, runtime.remat),
+        model.perceptual.network,
+        model.perceptual.level_weights,
+        section.perceptual_weight,
+        section.labelmix_weight,
+        section.g_rate,
+        section.d_rate,
+        section.beta2,
+        **mode,
+    )
 
 
 @struct.dataclass
@@ -77,7 +99,7 @@ class State:
 
 @struct.dataclass
 class Constants:
-    """What a step only reads: the frozen parts, the perceptual weights, the seed, the class count."""
+    """What a step only reads: frozen parts, perceptual weights, the seed and the class count."""
 
     g: dict
     d: dict
@@ -99,15 +121,12 @@ def initial_state(
     trainable: tuple[np.ndarray, np.ndarray],
 ) -> State:
     """Starts training the parts `g` and `d`, in the table rows and head rows marked `trainable`."""
-
-    def optimiser_state(player: int, parts: dict) -> Any:
-        return recipe.optimisers(trainable[player])[player].init(parts)
-
-    g_optimiser, d_optimiser = jax.jit(lambda g, d: (optimiser_state(0, g), optimiser_state(1, d)))(
-        g, d
-    )
+    g_optimiser = jax.jit(recipe.optimisers(trainable[0])[0].init)(g)
+    d_optimiser = jax.jit(recipe.optimisers(trainable[1])[1].init)(d)
     average = g if recipe.ema_decay else None
-    return State(np.int32(0), g, d, average, batch_stats, vectors, g_optimiser, d_optimiser)
+    return to_host(
+        State(np.int32(0), g, d, average, batch_stats, vectors, g_optimiser, d_optimiser)
+    )
 
 
 def draw_batch(
@@ -234,7 +253,7 @@ def train_step(
 
 
 @functools.lru_cache(maxsize=4)
-def parallel_step(recipe: Recipe) -> Callable[[State, Constants, Batch], Any]:
+def parallel_step(recipe: Recipe) -> Any:
     """Returns `train_step` over all devices. The batch has a device axis; the state is donated."""
     return jax.pmap(
         functools.partial(train_step, recipe),
@@ -243,3 +262,13 @@ def parallel_step(recipe: Recipe) -> Callable[[State, Constants, Batch], Any]:
         out_axes=None,
         donate_argnums=0,
     )
+
+
+@functools.lru_cache(maxsize=4)
+def parallel_statistics(recipe: Recipe) -> Callable[[dict, Batch, Any], dict]:
+    """Returns a function from the generator's variables, a batch and a seed to its statistics."""
+
+    def statistics(variables: dict, batch: Batch, seed: jax.Array) -> dict:
+        return draw_batch(recipe, variables, batch, jax.random.key(seed))[1]
+
+    return jax.pmap(statistics, axis_name=AXIS, in_axes=(None, 0, None), out_axes=None)

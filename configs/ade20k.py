@@ -1,0 +1,18 @@
+"""The paper's ADE20K protocol: a base of 130 classes, then 20 tasks of 20 shots.
+
+    python -m filit_jax.main --config=configs/ade20k.py --config.data.root=DIR
+
+DIR is `ADEChallengeData2016`, or the folder that holds it.
+"""
+
+from ml_collections import ConfigDict
+
+from filit_jax.config import preset
+from filit_jax.data.paper_tasks import ADE20K_TASKS
+
+
+def get_config() -> ConfigDict:
+    config = preset("paper")
+    config.data.tfds = "ade20k_semantic"
+    config.tasks.classes = ADE20K_TASKS
+    return config

@@ -1,0 +1,17 @@
+"""Pre-train on street scenes, then learn twelve classes of facades from ten photos.
+
+    python -m filit_jax.main --config=configs/streets.py --config.data.root=DIR
+
+DIR holds the data sets `streets` (CamVid) and `facades` (CMP Facade Database).
+"""
+
+from ml_collections import ConfigDict
+
+from filit_jax.config import preset
+
+
+def get_config() -> ConfigDict:
+    config = preset("cpu")
+    config.data.base = "streets"
+    config.tasks.folders = ("facades",)
+    return config

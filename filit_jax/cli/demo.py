@@ -1,0 +1,29 @@
+"""`filit demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from filit_jax.cli import options
+
+
+def demo(
+    out: Annotated[Path, typer.Option(help="The folder for its data, models and picture.")] = Path(
+        "demo"
+    ),
+    settings: options.Settings = None,
+) -> None:
+    """Train on landscapes drawn by code, learn two classes, and check that nothing is forgotten."""
+    from filit_jax import config as configs
+    from filit_jax import runtime
+
+    config = configs.override(configs.preset("demo"), settings or ())
+    runtime.tune_process()
+
+    from filit_jax.experiment import protocol
+
+    results = protocol.run(config, out)
+    if results:
+        print(results.summary())
+        raise typer.Exit(results.forgot)

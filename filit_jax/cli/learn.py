@@ -1,0 +1,72 @@
+"""`filit learn`."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from filit_jax.cli import options
+from filit_jax.errors import FilitError
+
+_SETTINGS = ("seed", "learn.", "runtime.", "perceptual.weights")
+
+
+def _wanted(choices: Sequence[str], names: Sequence[str], prefix: str | None) -> dict[str, str]:
+    """Reads each --class as NAME or NAME=NEW, where NAME may leave out the prefix."""
+    from filit_jax.data.classes import rows_by_name, with_prefix
+
+    def known(name: str) -> bool:
+        return bool(rows_by_name([name], names)[0] >= 0)
+
+    wanted = {}
+    for choice in choices:
+        old, new = choice, ""
+        if not known(old) and not known(*with_prefix([old], prefix)):
+            old, _, new = choice.partition("=")
+        if not known(old):
+            (old,) = with_prefix([old.strip()], prefix)
+        wanted[old] = new or old
+    return wanted
+
+
+def learn(
+    model: options.ModelFile,
+    data: options.Data,
+    out: options.ModelOut,
+    classes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--class", metavar="NAME[=NEW]", help="Learn only this class, perhaps renamed."
+        ),
+    ] = None,
+    prefix: options.Prefix = None,
+    steps: options.Steps = None,
+    seed: options.Seed = None,
+    settings: options.Settings = None,
+) -> None:
+    """Learn new classes from a few photos. MODEL is not changed."""
+    from filit_jax import config as configs
+    from filit_jax import runtime
+    from filit_jax.data.reading import read_dataset
+
+    config = configs.override(configs.preset(), settings or ())
+    for setting in settings or ():
+        if not setting.strip().startswith(_SETTINGS):
+            raise FilitError(
+                f"{setting}: learn takes only learn.*, runtime.* and perceptual.weights."
+            )
+    config = configs.resolve(config, "learn", steps, seed)
+    options.check_writable(out)
+    if out.exists() and model.exists() and out.samefile(model):
+        raise FilitError(f"{out}: is the model being read. Give --out another name.")
+    runtime.tune_process()
+
+    from filit_jax.model.file import load, save
+    from filit_jax.training import learning
+
+    base, dataset = load(model), read_dataset(data, prefix=prefix)
+    grown = learning.learn(
+        base, dataset, config, classes=_wanted(classes or (), dataset.classes, prefix)
+    )
+    save(grown, out)
+    print(f"Wrote {out}, which adds {', '.join(grown.classes[len(base.classes) :])}.")

@@ -1,0 +1,30 @@
+"""Arguments that several commands share."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from filit_jax.errors import FilitError
+
+Data = Annotated[
+    Path, typer.Argument(metavar="DATA", help="Photos with labels: a folder or a zip.")
+]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
+ModelOut = Annotated[Path, typer.Option("--out", help="The model file to write.")]
+Prefix = Annotated[str | None, typer.Option(help="Read the data's classes as PREFIX/name.")]
+Seed = Annotated[int | None, typer.Option(min=0, help="Chooses all randomness. [default: 0]")]
+Steps = Annotated[int | None, typer.Option(min=0, help="How many steps to train for.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")
+]
+
+
+def check_writable(out: Path) -> None:
+    """Refuses an output file that could not be written, before any training is spent on it."""
+    if out.is_dir():
+        raise FilitError(f"{out}: is a folder. --out takes a file, such as model.safetensors.")
+    folder = next(parent for parent in out.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise FilitError(f"{out}: cannot be written, since {folder} is not a writable folder.")

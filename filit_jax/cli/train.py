@@ -1,0 +1,49 @@
+"""`filit train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from filit_jax.cli import options
+
+
+def train(
+    data: options.Data,
+    out: options.ModelOut,
+    preset: Annotated[str, typer.Option(help="cpu, mini or paper.")] = "cpu",
+    steps: options.Steps = None,
+    seed: options.Seed = None,
+    workdir: Annotated[
+        Path | None, typer.Option(help="For checkpoints and previews; by default, beside --out.")
+    ] = None,
+    settings: options.Settings = None,
+    distributed: Annotated[
+        bool, typer.Option("--distributed", help="Join the other hosts of a Slurm job or TPU pod.")
+    ] = False,
+    coordinator: Annotated[str | None, typer.Option(help="HOST:PORT of process 0.")] = None,
+    num_processes: Annotated[int | None, typer.Option(help="With --coordinator.")] = None,
+    process_id: Annotated[int | None, typer.Option(help="With --coordinator; from 0.")] = None,
+) -> None:
+    """Train a base model. Run again, it goes on where it stopped."""
+    from filit_jax import config as configs
+    from filit_jax import runtime
+    from filit_jax.data.reading import read_dataset
+
+    config = configs.override(configs.preset(preset), settings or ())
+    config = configs.resolve(config, "train", steps, seed)
+    options.check_writable(out)
+    runtime.tune_process()
+    runtime.join_cluster(distributed, coordinator, num_processes, process_id)
+    dataset = read_dataset(data)
+
+    from filit_jax.model.file import save
+    from filit_jax.training import devices, pretraining
+    from filit_jax.training.workdir import default_workdir
+
+    model = pretraining.train(
+        dataset, config, workdir=workdir or default_workdir(out, dataset, config)
+    )
+    if devices.is_writer():
+        save(model, out)
+        print(f"Wrote {out}: {len(model.classes)} classes, {model.parameters:,} parameters.")

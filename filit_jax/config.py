@@ -1,0 +1,238 @@
+"""Every setting with its default, the presets, and the checks that run before any work starts."""
+
+import ast
+import copy
+import difflib
+import itertools
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ml_collections import ConfigDict, config_dict
+
+from filit_jax.errors import FilitError
+
+
+def _defaults() -> dict[str, Any]:
+    """The `cpu` preset. docs/settings.md describes each key."""
+    return {
+        "seed": 0,
+        "scale": {"size": 64, "rule": "shorter"},
+        "generator": {
+            "widths": (128, 64, 32, 16),
+            "strides": (8, 4, 2, 1),
+            "noise_size": 16,
+            "adaptive_norm": True,
+            "adaptive_conv": True,
+        },
+        "discriminator": {"widths": (24, 32, 64, 96), "final_width": 16},
+        "perceptual": {"network": "vgg16", "weights": "", "level_weights": (1 / 8, 1 / 4, 1 / 2)},
+        "train": {
+            "steps": 3400,
+            "epochs": 100,
+            "batch_size": 4,
+            "g_rate": 1e-3,
+            "d_rate": 2e-3,
+            "beta2": 0.99,
+            "perceptual_weight": 10.0,
+            "labelmix_weight": 10.0,
+            "flip": True,
+            "ema_decay": 0.995,
+            "statistics_batches": 50,
+            "checkpoint_every": 500,
+            "preview_every": 500,
+        },
+        "learn": {
+            "steps": 250,
+            "epochs": 100,
+            "batch_size": 4,
+            "g_rate": 1e-2,
+            "d_rate": 2e-3,
+            "beta2": 0.99,
+            "perceptual_weight": 10.0,
+            "labelmix_weight": 10.0,
+            "flip": True,
+            "cosine_decay": True,
+            "transfer": True,
+            "zoom": True,
+        },
+        "runtime": {
+            "precision": "auto",
+            "remat": False,
+            "workers": 0,
+            "log_every": 50,
+            "profile": False,
+        },
+        "data": {
+            "root": "",
+            "base": "",
+            "scenes": 0,
+            "tfds": "",
+            "tfds_dir": "",
+            "download": False,
+            "image_feature": "image",
+            "label_feature": "label",
+            "class_names": (),
+        },
+        "tasks": {
+            "classes": (),
+            "count": 0,
+            "shots": 20,
+            "base_test": 0,
+            "folders": (),
+            "prefixes": (),
+            "folder_shots": 10,
+            "pictures": 4,
+        },
+    }
+
+
+_PAPER_RATES = {"steps": None, "g_rate": 1e-4, "d_rate": 4e-4, "beta2": 0.999}
+_PAPER: dict[str, Any] = {
+    "scale": {"size": 256, "rule": "squash"},
+    "generator": {
+        "widths": (1024, 1024, 1024, 512, 256, 128, 64),
+        "strides": (32, 16, 16, 8, 4, 2, 1),
+        "noise_size": 64,
+    },
+    "discriminator": {"widths": (128, 128, 256, 256, 512, 512), "final_width": 64},
+    "perceptual": {"network": "vgg19", "level_weights": (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1.0)},
+    "train": {
+        **_PAPER_RATES,
+        "batch_size": 30,
+        "ema_decay": 0.0,
+        "checkpoint_every": 2000,
+        "preview_every": 2000,
+    },
+    "learn": {**_PAPER_RATES, "batch_size": 10, "cosine_decay": False, "zoom": False},
+}
+_PRESETS: dict[str, list[dict[str, Any]]] = {
+    "cpu": [],
+    "mini": [_PAPER, {"generator": {"widths": (512, 512, 512, 256, 128, 64, 32)}}],
+    "paper": [_PAPER],
+    "demo": [
+        {
+            "discriminator": {"widths": (16, 32, 48), "final_width": 16},
+            "perceptual": {"network": "pyramid", "level_weights": (0.5, 0.3, 0.2)},
+            "train": {"steps": 1200, "g_rate": 2e-3, "preview_every": 0},
+            "learn": {"steps": 150},
+            "data": {"base": "landscapes", "scenes": 200},
+            "tasks": {"folders": ("lavender", "maples"), "folder_shots": 5, "pictures": 2},
+        }
+    ],
+}
+_OPTIONAL = ("train.steps", "learn.steps")
+_CHOICES = {
+    "scale.rule": ("shorter", "squash"),
+    "perceptual.network": ("vgg16", "vgg19", "pyramid"),
+    "runtime.precision": ("auto", "float32", "bfloat16"),
+}
+# Every other number must be 0 or more.
+_POSITIVE = ("size", "width", "widths", "strides", "batches", "shots", "pictures", "log_every")
+_FRACTIONS = ("beta2", "ema_decay")
+
+
+def preset(name: str = "cpu") -> ConfigDict:
+    """Returns the settings "cpu", "mini", "paper" or "demo", locked against misspelt keys."""
+    if name not in _PRESETS:
+        raise FilitError(f"There is no preset {name!r}. Choose from {', '.join(_PRESETS)}.")
+    config = ConfigDict(_defaults())
+    for section in (config.train, config.learn):
+        # A typed reference, so that the command line can set a number where a preset has None.
+        steps = section.steps
+        del section.steps
+        section.steps = config_dict.FieldReference(steps, field_type=int)
+    for changes in _PRESETS[name]:
+        config.update(changes)
+    return config.lock()
+
+
+def flatten(config: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[str, Any]:
+    """Returns the settings by dotted key."""
+    flat = {}
+    for key, value in config.items():
+        nested = isinstance(value, Mapping | ConfigDict)
+        flat.update(flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value})
+    return flat
+
+
+def _parse(key: str, text: str, default: Any) -> Any:
+    if isinstance(default, str):
+        return text
+    if isinstance(default, bool):
+        return {"true": True, "false": False, "1": True, "0": False}[text.lower()]
+    if key in _OPTIONAL and text.lower() == "none":
+        return None
+    if isinstance(default, tuple):
+        value = ast.literal_eval(text)
+        return tuple(value) if isinstance(value, tuple | list) else (value,)
+    return type(default)(text)
+
+
+def override(config: ConfigDict, assignments: Iterable[str]) -> ConfigDict:
+    """Returns a copy of `config` changed by `KEY=VALUE` strings such as "train.batch_size=8"."""
+    config, defaults = copy.deepcopy(config), flatten(_defaults())
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if key not in defaults or not equals:
+            close = difflib.get_close_matches(key, defaults, 1, cutoff=0.4)
+            hint = f" Did you mean {close[0]}=VALUE?" if close else ""
+            raise FilitError(f"{assignment!r} does not set a known setting.{hint}")
+        try:
+            config.update_from_flattened_dict({key: _parse(key, text, defaults[key])})
+        except (KeyError, ValueError, SyntaxError):
+            raise FilitError(f"{key} takes a value like {defaults[key]}, not {text!r}.") from None
+    return config
+
+
+def _check_numbers(key: str, value: Any, default: Any) -> None:
+    kind = type(default[0] if isinstance(default, tuple) and default else default)
+    if kind not in (int, float) or (value is None and key in _OPTIONAL):
+        return
+    numbers = value if isinstance(value, tuple) else (value,)
+    least = 1 if key.endswith(_POSITIVE) else 0
+    limit = 1 if key.endswith(_FRACTIONS) else 2**31
+    if not numbers or not all(isinstance(n, kind | int) and least <= n < limit for n in numbers):
+        noun = "whole numbers" if kind is int else "numbers"
+        raise FilitError(f"{key} is {value}, but takes {noun} from {least} to below {limit:,}.")
+
+
+def validate(config: ConfigDict) -> None:
+    """Raises FilitError, naming the setting, if `config` cannot work."""
+    flat = flatten(config)
+    for key, default in flatten(_defaults()).items():
+        _check_numbers(key, flat[key], default)
+        if key in _CHOICES and flat[key] not in _CHOICES[key]:
+            raise FilitError(f"{key} is {flat[key]!r}. Choose from {', '.join(_CHOICES[key])}.")
+    strides, levels = config.generator.strides, len(config.perceptual.level_weights)
+    if len(strides) != len(config.generator.widths):
+        raise FilitError("generator.strides and generator.widths need one entry for each block.")
+    if strides[-1] != 1 or any(a not in (b, 2 * b) for a, b in itertools.pairwise(strides)):
+        raise FilitError("generator.strides must end in 1, each the one before it or half of that.")
+    if levels > 5:
+        raise FilitError("perceptual.level_weights takes at most 5 entries.")
+    multiple = max(strides[0], 2 ** len(config.discriminator.widths), 2**levels)
+    if config.scale.size % multiple:
+        raise FilitError(f"scale.size must be a multiple of {multiple} for these networks.")
+    if config.tasks.prefixes and len(config.tasks.prefixes) != len(config.tasks.folders):
+        raise FilitError("tasks.prefixes needs one entry for each of tasks.folders, or none.")
+
+
+def resolve(
+    config: ConfigDict | None, section: str, steps: int | None, seed: int | None
+) -> ConfigDict:
+    """Returns a checked copy of `config`, by default "cpu", with a call's own steps and seed."""
+    config = preset() if config is None else copy.deepcopy(config)
+    if steps is not None:
+        config[section].steps = int(steps)
+    if seed is not None:
+        config.seed = int(seed)
+    validate(config)
+    return config
+
+
+def step_count(section: ConfigDict, pairs: int, batch_size: int) -> int:
+    """Returns the `train` or `learn` section's steps or, if those are None, its epochs in steps."""
+    if section.steps is None:
+        return math.ceil(section.epochs * pairs / batch_size)
+    return section.steps

@@ -1,0 +1,66 @@
+"""Which photos each stage of an experiment trains and is tested on."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from filit_jax.data.dataset import Dataset
+from filit_jax.data.reading import parts_of, read_dataset
+from filit_jax.data.sources import open_source
+from filit_jax.data.tasks import split_tasks
+from filit_jax.errors import FilitError
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+    """The base, or one task."""
+
+    name: str
+    train: Dataset
+    test: Dataset
+
+
+def _folder_task(root: Path, folder: str, prefix: str, shots: int, seed: int) -> Stage:
+    """A task of all the classes in another data set, such as one from another domain."""
+    pool = read_dataset(root / folder, prefix=prefix)
+    drawn, rest = np.split(np.random.default_rng(seed).permutation(len(pool)), [shots])
+    test = pool.select(np.sort(rest))
+    if "test" in parts_of(root / folder):
+        test = read_dataset(root / folder, part="test", prefix=prefix)
+    return Stage(folder, pool.select(np.sort(drawn)), test)
+
+
+def plan_stages(config: ConfigDict, root: str) -> list[Stage]:
+    """Reads and checks all the data under `root`; returns the base, then the tasks in order."""
+    data, tasks = config.data, config.tasks
+    if not root and (tasks.folders or not data.tfds):
+        raise FilitError("No data is named. Set --config.data.root to its folder.")
+    train, test = open_source(
+        str(Path(root, data.base)) if root else "",
+        tfds=data.tfds,
+        image_feature=data.image_feature,
+        label_feature=data.label_feature,
+        class_names=data.class_names,
+        download=data.download,
+        tfds_dir=data.tfds_dir,
+    )
+    split = split_tasks(
+        train,
+        test,
+        classes=tasks.classes,
+        count=tasks.count,
+        shots=tasks.shots,
+        base_test=tasks.base_test,
+        seed=config.seed,
+    )
+    prefixes = tasks.prefixes or [""] * len(tasks.folders)
+    return [
+        Stage("base", split.base_train, split.base_test),
+        *(Stage(task.name, task.shots, task.test) for task in split.tasks),
+        *(
+            _folder_task(Path(root), folder, prefix, tasks.folder_shots, config.seed)
+            for folder, prefix in zip(tasks.folders, prefixes, strict=True)
+        ),
+    ]

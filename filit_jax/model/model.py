@@ -1,0 +1,167 @@
+"""The model that users hold."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+
+from filit_jax.data.scale import Scale
+from filit_jax.errors import FilitError
+from filit_jax.model.drawing import Painter
+from filit_jax.model.tensors import digest
+from filit_jax.nets.discriminator import DiscriminatorLayout
+from filit_jax.nets.generator import GeneratorLayout
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassInfo:
+    """What a model knows of a class besides its rows.
+
+    Attributes:
+      added: it was learned after the base.
+      seen: it had pixels in training. The rows of a class that had none are untrained.
+      donor: the base class whose rows it started from.
+      learned_beside: the other added classes that its shots showed.
+      blended_from: the classes that it is a mix of.
+    """
+
+    name: str
+    added: bool = False
+    seen: bool = True
+    donor: str | None = None
+    learned_beside: tuple[str, ...] = ()
+    blended_from: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Perceptual:
+    """The network that the base's perceptual loss and prototypes came from.
+
+    Attributes:
+      source: a hub name, or a file's name without its folder; empty for "pyramid".
+      sha256: of the weights used; empty if none were loaded.
+    """
+
+    network: str
+    level_weights: tuple[float, ...]
+    source: str = ""
+    sha256: str = ""
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A base and the classes added to it. Nothing changes a model: `learn` returns a new one.
+
+    Attributes:
+      class_info: by row; the base's classes come first.
+      params: the generator's shared weights.
+      modulation: its tables; every leaf has the class as axis 0.
+      batch_stats: its normalisation's statistics.
+      discriminator: the base's, as "params" and spectral "vectors".
+      prototypes: float32 [base classes, F] mean features; zero for a class that cannot be a donor.
+    """
+
+    generator_layout: GeneratorLayout
+    discriminator_layout: DiscriminatorLayout
+    scale: Scale
+    perceptual: Perceptual
+    class_info: tuple[ClassInfo, ...]
+    params: dict
+    modulation: dict
+    batch_stats: dict
+    discriminator: dict
+    prototypes: np.ndarray
+
+    def __repr__(self) -> str:
+        return f"<Model: {len(self.classes)} classes, {self.parameters:,} parameters>"
+
+    @property
+    def classes(self) -> list[str]:
+        """The names in row order. Row 0 is "unlabelled"."""
+        return [info.name for info in self.class_info]
+
+    @property
+    def base_rows(self) -> int:
+        """How many classes the base has, "unlabelled" included."""
+        return sum(not info.added for info in self.class_info)
+
+    @property
+    def parameters(self) -> int:
+        """The generator's parameter count."""
+        return sum(leaf.size for leaf in jax.tree.leaves((self.params, self.modulation)))
+
+    @property
+    def parameters_per_class(self) -> int:
+        """How many parameters a class adds."""
+        return sum(leaf[0].size for leaf in jax.tree.leaves(self.modulation))
+
+    @functools.cached_property
+    def base_hash(self) -> str:
+        """A SHA-256 that two models share exactly when they grew from the same base."""
+        rows = self.base_rows
+        tensors = self.tensors() | {"modulation": jax.tree.map(lambda t: t[:rows], self.modulation)}
+        return digest(tensors, [self.architecture(), self.classes[:rows]])
+
+    def architecture(self) -> dict[str, Any]:
+        """The layouts, the resize rule and the perceptual network, as plain values."""
+        return {
+            "generator": dataclasses.asdict(self.generator_layout),
+            "discriminator": dataclasses.asdict(self.discriminator_layout),
+            "scale": dataclasses.asdict(self.scale),
+            "perceptual": dataclasses.asdict(self.perceptual),
+        }
+
+    def tensors(self) -> dict[str, Any]:
+        """All of the model's arrays, as one tree."""
+        names = ("params", "modulation", "batch_stats", "discriminator", "prototypes")
+        return {name: getattr(self, name) for name in names}
+
+    @functools.cached_property
+    def _painter(self) -> Painter:
+        return Painter(self.generator_layout, self.params, self.modulation, self.batch_stats)
+
+    def generate(
+        self,
+        label_map: Any,
+        seed: int = 0,
+        *,
+        name: str = "",
+        native: bool = False,
+        precision: str = "auto",
+    ) -> np.ndarray:
+        """Draws a picture of a label map.
+
+        Args:
+          label_map: integer [H, W] rows of `classes`, or a batch [B, H, W]. Each map of a batch
+            gets exactly the picture that it would get alone.
+          seed: chooses the noise.
+          name: also chooses the noise. `filit generate` passes each map's relative name.
+          native: draw at the map's own resolution, instead of at the model's and then resizing.
+          precision: "float32", "bfloat16", or "auto" for the latter on GPUs and TPUs.
+
+        Returns:
+          uint8 [H, W, 3], or [B, H, W, 3].
+        """
+        labels = np.asarray(label_map)
+        if labels.dtype.kind not in "iu" or labels.ndim not in (2, 3) or not labels.size:
+            raise FilitError(
+                f"A label map is integer [H, W] or [B, H, W], not {labels.dtype} {labels.shape}."
+            )
+        # JAX would clamp a bad row without a word.
+        for row in (labels.min(), labels.max()):
+            if not 0 <= row < len(self.class_info):
+                last = len(self.class_info) - 1
+                raise FilitError(
+                    f"The label map holds {row}, but the model's rows are 0 to {last}."
+                )
+        if precision not in ("auto", "float32", "bfloat16"):
+            raise FilitError(f"The precision is auto, float32 or bfloat16, not {precision!r}.")
+        height, width = labels.shape[-2:]
+        shape = (height, width) if native else self.scale.shape(height, width)
+        pictures = [
+            self._painter.draw(one, shape, f"{int(seed)}:{name}", precision)
+            for one in labels.reshape(-1, height, width)
+        ]
+        return np.stack(pictures).reshape(*labels.shape, 3)

@@ -1,0 +1,25 @@
+"""Nested weights as named tensors, and their hash."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from flax import traverse_util
+
+
+def named(tree: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """Flattens nested dicts of arrays to C-ordered ones named "a/b/c"."""
+    # safetensors writes an array's memory as it lies, and so would scramble a transposed one.
+    flat = traverse_util.flatten_dict(dict(tree), sep="/")
+    return {name: np.asarray(tensor, order="C") for name, tensor in flat.items()}
+
+
+def digest(tree: Mapping[str, Any], facts: Any = None) -> str:
+    """Returns the SHA-256 of JSON `facts` and of every tensor's name, shape, type and bytes."""
+    total = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
+    for name, tensor in sorted(named(tree).items()):
+        total.update(json.dumps([name, tensor.shape, tensor.dtype.name]).encode())
+        total.update(tensor.data)
+    return total.hexdigest()

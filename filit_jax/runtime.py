@@ -1,0 +1,72 @@
+"""Settings of the whole process. The commands apply them; importing the package changes nothing."""
+
+import ctypes
+import ipaddress
+import platform
+
+from filit_jax.errors import FilitError
+from filit_jax.files import cache_folder
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+def tune_process() -> None:
+    """Turns on JAX's compilation cache, and has glibc keep freed memory. Call it before JAX runs.
+
+    On a CPU, XLA allocates its scratch memory at every call. glibc would hand such large blocks
+    back to the kernel each time, and every page of them would then fault again.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1)):
+            mallopt(option, value)
+
+    import jax
+
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def join_cluster(
+    detect: bool, coordinator: str | None, num_processes: int | None, process_id: int | None
+) -> None:
+    """Joins the other processes of a job, if asked to. Call it before JAX runs.
+
+    Args:
+      detect: let JAX find the cluster (Slurm, a TPU pod, Open MPI).
+      coordinator: HOST:PORT of process 0, for a cluster that is described by hand.
+      num_processes: how many there are.
+      process_id: this one's number, from 0.
+    """
+    import jax
+
+    if coordinator and num_processes is not None and process_id is not None:
+        if not 0 <= process_id < num_processes:
+            raise FilitError(f"The process id must be from 0 to {num_processes - 1}.")
+        jax.distributed.initialize(
+            coordinator,
+            num_processes,
+            process_id,
+            cluster_detection_method="deactivate",
+            coordinator_bind_address=coordinator if _is_one_address(coordinator) else None,
+        )
+    elif (coordinator, num_processes, process_id) != (None, None, None):
+        raise FilitError(
+            "Give the coordinator, the number of processes and the process id together."
+        )
+    elif detect:
+        try:
+            jax.distributed.initialize()
+        except ValueError as error:
+            raise FilitError(f"No cluster was found ({error}). Name a coordinator.") from error
+
+
+def _is_one_address(coordinator: str) -> bool:
+    # A host's own name often resolves to loopback on that host, where no other could reach it.
+    host = coordinator.rpartition(":")[0].strip("[]")
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return True

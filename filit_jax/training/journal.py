@@ -1,0 +1,62 @@
+"""What a pre-training run leaves in its work directory for people to read."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+from clu import parameter_overview
+from ml_collections import ConfigDict
+from tensorboardX import SummaryWriter
+
+from filit_jax.data.views import Views
+from filit_jax.files import write_atomically
+from filit_jax.model.model import Model
+from filit_jax.sheets import colour_labels, contact_sheet, save_png
+
+logger = logging.getLogger(__name__)
+
+_PREVIEWS = 6
+
+
+class Journal:
+    """Writes config.json, parameters.txt, TensorBoard events and previews/<step>.png."""
+
+    def __init__(
+        self, workdir: Path, config: ConfigDict, model: Model, views: Views, start: int
+    ) -> None:
+        self._workdir = workdir
+        places = np.unique(np.linspace(0, len(views) - 1, _PREVIEWS).astype(int))
+        self._views = [views[int(place)] for place in places]
+        weights = {
+            "shared": model.params,
+            "tables": model.modulation,
+            "discriminator": model.discriminator["params"],
+        }
+        overview = parameter_overview.get_parameter_overview(weights, include_stats=False)
+        write_atomically(workdir / "parameters.txt", overview.encode())
+        write_atomically(workdir / "config.json", config.to_json(indent=2).encode())
+        # Steps after the checkpoint are about to be done again, so their old events are hidden.
+        self._events = SummaryWriter(str(workdir / "tensorboard"), purge_step=start + 1)
+
+    def losses(self, step: int, losses: dict[str, float]) -> None:
+        """Records mean losses."""
+        for name, value in losses.items():
+            self._events.add_scalar(f"loss/{name}", value, step)
+
+    def preview(self, step: int, model: Model) -> None:
+        """Draws a few training maps, just as the saved model would."""
+        rows = [
+            ("Label map", [colour_labels(view.labels) for view in self._views]),
+            ("Photo", [view.photo for view in self._views]),
+            *(
+                (f"Step {step}, seed {seed}", [model.generate(v.labels, seed) for v in self._views])
+                for seed in (0, 1)
+            ),
+        ]
+        sheet = contact_sheet(rows)
+        save_png(self._workdir / "previews" / f"{step:07d}.png", sheet)
+        self._events.add_image("preview", sheet, step, dataformats="HWC")
+
+    def close(self) -> None:
+        """Writes out the remaining events."""
+        self._events.close()

@@ -1,0 +1,187 @@
+"""Learning classes from a few photos, by training new rows and nothing else of the generator."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping, Sequence
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from filit_jax.config import resolve, step_count
+from filit_jax.data.classes import clean_name, rows_by_name
+from filit_jax.data.dataset import Dataset
+from filit_jax.data.pipeline import Crops, flip_table
+from filit_jax.data.shots import shot_views
+from filit_jax.errors import FilitError
+from filit_jax.model.model import ClassInfo, Model
+from filit_jax.nets.generator import initial_generator
+from filit_jax.training import devices, loop, transfer
+from filit_jax.training.perception import load_perceptual
+from filit_jax.training.step import (
+    Constants,
+    Recipe,
+    State,
+    initial_state,
+    make_recipe,
+    parallel_step,
+)
+
+logger = logging.getLogger(__name__)
+
+# The tables are padded to hold a multiple of this many added classes, so tasks share one program.
+_CAPACITY_STEP = 32
+
+
+def _choose(
+    model: Model, shots: Dataset, wanted: Sequence[str] | Mapping[str, str] | None
+) -> tuple[Dataset, list[str]]:
+    """Returns the shots with any classes renamed, and the names to add to the model."""
+    names, shown = list(shots.classes), shots.pixels.sum(axis=0) > 0
+    if not wanted:
+        unknown = rows_by_name(names, model.classes) < 0
+        new = [name for name, is_new in zip(names, shown & unknown, strict=True) if is_new]
+        if not new:
+            raise FilitError(
+                "The model already has every class that these photos show. To learn one again, "
+                "give it a new name, as in --class road=road/cobbled, or use --prefix."
+            )
+        return shots, new
+    if not isinstance(wanted, Mapping):
+        wanted = {name: name for name in ([wanted] if isinstance(wanted, str) else wanted)}
+    for (old, name), index in zip(wanted.items(), rows_by_name(list(wanted), names), strict=True):
+        if index <= 0 or not shown[index]:
+            present = [n for n, s in zip(shots.classes[1:], shown[1:], strict=True) if s]
+            raise FilitError(
+                f"No photo shows the class {old!r}. They show {', '.join(present[:30])}."
+            )
+        if name != old:
+            names[index] = clean_name(name, "--class")
+        if rows_by_name([names[index]], model.classes)[0] >= 0:
+            raise FilitError(
+                f"The model already has {name!r}, and never changes a class. Give it a new name, "
+                f"as in --class '{old}={old}/new'."
+            )
+    if len(set(rows_by_name(names, names))) < len(names):
+        raise FilitError("A new name is also the name of another class in the photos.")
+    chosen = sorted(set(rows_by_name(list(wanted), shots.classes)))
+    return shots.renamed(names), [names[index] for index in chosen]
+
+
+def grow(model: Model, added: Sequence[ClassInfo], seed: int) -> Model:
+    """Appends classes as copies of their donors or, if they have none, with fresh rows."""
+    donors = [info.donor for info in added if info.donor]
+    if donors:
+        rows = jax.tree.map(
+            lambda table: table[rows_by_name(donors, model.classes)], model.modulation
+        )
+    else:
+        random = np.random.default_rng([seed, len(model.classes)])
+        rows = initial_generator(random, model.generator_layout, len(added))["modulation"]
+    tables = jax.tree.map(lambda *parts: np.concatenate(parts), model.modulation, rows)
+    return dataclasses.replace(model, class_info=(*model.class_info, *added), modulation=tables)
+
+
+def starting_point(
+    grown: Model, first: int, config: ConfigDict, perceptual: dict, steps: int
+) -> tuple[Recipe, State, Constants]:
+    """Returns what the step needs to train the rows of `grown` from `first` on."""
+    base, classes = grown.base_rows, len(grown.classes)
+    rows = np.arange(base + -(-(classes - base) // _CAPACITY_STEP) * _CAPACITY_STEP)
+    recipe = make_recipe(
+        grown,
+        config.learn,
+        config.runtime,
+        len(rows),
+        live_statistics=False,
+        labelled_only=True,
+        decay_steps=steps if config.learn.cosine_decay else 0,
+    )
+    real = rows < classes
+    tables = jax.tree.map(lambda table: table[np.where(real, rows, 0)], grown.modulation)
+
+    # The stored discriminator is the base's, so every added class takes its donor's channel. One
+    # without a donor takes that of "unlabelled", which nothing was ever trained towards.
+    donors = [info.donor or grown.classes[0] for info in grown.class_info[base:]]
+    sources = np.where(rows < base, rows, 0)
+    sources[base:classes] = rows_by_name(donors, grown.classes)
+    d = grown.discriminator["params"]
+    head = jax.tree.map(lambda leaf: leaf[np.concatenate([[0], sources + 1])], d["head"])
+    state = initial_state(
+        recipe,
+        {"modulation": tables},
+        {"encoder": d["encoder"], "head": head},
+        grown.batch_stats,
+        grown.discriminator["vectors"],
+        trainable=(real & (rows >= first), real & (rows >= base)),
+    )
+    frozen = {"params": grown.params}, {"decoder": d["decoder"]}
+    return recipe, state, Constants(*frozen, perceptual, np.uint32(config.seed), np.int32(classes))
+
+
+def learn(
+    model: Model,
+    dataset: Dataset,
+    config: ConfigDict | None = None,
+    *,
+    classes: Sequence[str] | Mapping[str, str] | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+) -> Model:
+    """Returns `model` with more classes. All that it drew before, it draws the same.
+
+    Args:
+      model: is left as it is.
+      dataset: the shots, from `read_dataset`. Classes are matched with the model's by name.
+      config: from `preset`. Only `seed`, `learn`, `runtime` and `perceptual.weights` are read.
+      classes: the data's classes to learn, or a map from them to new names. By default, all that
+        have pixels and that the model lacks. Other unknown classes count as unlabelled.
+      steps: in place of `config.learn.steps`. With 0, each class is only a copy of its donor.
+      seed: in place of `config.seed`.
+    """
+    config = resolve(config, "learn", steps, seed)
+    shots, names = _choose(model, dataset, classes)
+    first = len(model.classes)
+    new_rows = tuple(range(first, first + len(names)))
+    shots = shots.in_rows_of(model.classes + names)
+    shots = shots.select(np.flatnonzero(shots.pixels[:, first:].sum(axis=1)))
+    views = shot_views(shots, new_rows, model.scale, config.learn.zoom)
+    perceptual, weights = load_perceptual(model.perceptual, config.perceptual.weights)
+
+    donors: list[str | None] = [None] * len(names)
+    if config.learn.transfer and model.prototypes.any():
+        looks = transfer.prototypes(
+            views, len(shots.classes), model.scale.size, perceptual, weights
+        )
+        nearest = devices.from_writer(transfer.nearest_donors(looks[first:], model.prototypes))
+        donors = [model.classes[row] for row in nearest]
+    shown = [
+        shots.classes[r] for r in np.flatnonzero(shots.pixels.sum(axis=0)) if r >= model.base_rows
+    ]
+    added = [
+        ClassInfo(
+            name, added=True, donor=donor, learned_beside=tuple(n for n in shown if n != name)
+        )
+        for name, donor in zip(names, donors, strict=True)
+    ]
+    for info in added:
+        logger.info(
+            "Learning %r, from %s.", info.name, repr(info.donor) if info.donor else "scratch"
+        )
+    grown = grow(model, added, config.seed)
+
+    batch_size = devices.global_batch_size(config.learn.batch_size)
+    count = step_count(config.learn, len(shots), batch_size)
+    if count == 0:
+        return grown
+    recipe, state, constants = starting_point(grown, first, config, weights, count)
+    step, constants = parallel_step(recipe), devices.replicate(constants)
+    flips = flip_table(shots) if config.learn.flip else None
+    crops = Crops(views, model.scale.size, config.seed, flips, focus=new_rows)
+    hooks = loop.Hooks(config.runtime.log_every)
+    with crops.batches(batch_size, range(count), devices.shard()) as batches:
+        state = loop.run(
+            lambda s, b: step(s, constants, b), state, batches, range(count), "learn", hooks
+        )
+    tables = jax.tree.map(lambda table: table[: len(grown.classes)], state.g["modulation"])
+    return dataclasses.replace(grown, modulation=tables, batch_stats=state.batch_stats)

@@ -1,0 +1,63 @@
+"""Finding the perceptual network's weights, and making sure that they are a model's own."""
+
+import dataclasses
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from filit_jax.errors import FilitError
+from filit_jax.files import cache_folder, write_atomically
+from filit_jax.model.model import Perceptual
+from filit_jax.model.tensors import digest
+from filit_jax.weights.vgg import HUB_NAMES, is_file_name, load_vgg
+
+
+def _note(perceptual: Perceptual) -> Path:
+    """Where this machine notes a local weight file's path, which a shared model must not reveal."""
+    return cache_folder("weights") / digest(
+        {}, [perceptual.network, perceptual.source, perceptual.sha256]
+    )
+
+
+def name_perceptual(section: ConfigDict) -> Perceptual:
+    """Returns the record of the `perceptual` settings, without loading any weights."""
+    source = section.weights or HUB_NAMES.get(section.network, "")
+    weights = tuple(map(float, section.level_weights))
+    if section.network == "pyramid":
+        return Perceptual("pyramid", weights)
+    if not is_file_name(source):
+        return Perceptual(section.network, weights, source)
+    perceptual = Perceptual(section.network, weights, Path(source).name)
+    write_atomically(_note(perceptual), bytes(Path(source).expanduser().resolve()))
+    return perceptual
+
+
+def load_perceptual(perceptual: Perceptual, source: str = "") -> tuple[Perceptual, dict]:
+    """Returns the record with its weights' hash, and the weights.
+
+    Args:
+      perceptual: a model's record.
+      source: a hub name or a file to read instead of the recorded one. It must hold the same
+        weights, since the model's prototypes mean nothing under any others.
+    """
+    if perceptual.network == "pyramid":
+        return perceptual, {}
+    if not source and "/" in perceptual.source:
+        source = perceptual.source
+    elif not source:
+        note = _note(perceptual)
+        source = note.read_text(errors="surrogateescape") if note.exists() else ""
+        if not Path(source).is_file():
+            raise FilitError(
+                f"The model was trained with {perceptual.network} from a file named "
+                f"{perceptual.source!r}. Set perceptual.weights to that file."
+            )
+    params = load_vgg(perceptual.network, source, len(perceptual.level_weights))
+    loaded = dataclasses.replace(perceptual, sha256=digest(params))
+    if perceptual.sha256 not in ("", loaded.sha256):
+        raise FilitError(
+            f"{source}: not the {perceptual.network} weights that the model was trained with."
+        )
+    if is_file_name(source):
+        write_atomically(_note(loaded), bytes(Path(source).expanduser().resolve()))
+    return loaded, params
