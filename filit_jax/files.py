@@ -12,7 +12,12 @@ from filit_jax.errors import FilitError
 def cache_folder(name: str) -> Path:
     """Returns a private folder for things that can be made again, under `FILIT_CACHE` if set."""
     folder = Path(os.environ.get("FILIT_CACHE") or platformdirs.user_cache_dir("filit_jax")) / name
-    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    try:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    except OSError as error:
+        raise FilitError(
+            f"{folder}: {error.strerror}. Set FILIT_CACHE to a writable folder."
+        ) from error
     return folder
 
 

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from absl import app, flags
+from absl import app, flags, logging
 from ml_collections import config_flags
 
 from filit_jax import runtime
@@ -31,6 +31,8 @@ def _parse(argv: list[str]) -> list[str]:
 
 
 def _run(argv: list[str]) -> None:
+    if not flags.FLAGS["verbosity"].present:
+        logging.set_verbosity(logging.WARNING)  # The libraries would log every step of their work.
     runtime.tune_process()
     runtime.join_cluster(_DETECT.value, _COORDINATOR.value, _PROCESSES.value, _PROCESS.value)
 
@@ -44,7 +46,5 @@ def _run(argv: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    # Orbax and grain would otherwise log every step of their work.
-    flags.FLAGS.set_default("verbosity", -1)
     with reported():
         app.run(_run, flags_parser=_parse)

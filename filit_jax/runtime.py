@@ -23,9 +23,12 @@ def tune_process() -> None:
 
     import jax
 
+    # Otherwise a call takes its scratch memory before the last one has let go of its own.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+        jax.config.update("jax_compilation_cache_max_size", 2**31)
 
 
 def join_cluster(

@@ -125,12 +125,12 @@ def write_scenes(root: Path, count: int, seed: int) -> None:
     """Writes the data sets "landscapes", of `count` pairs, and "lavender" and "maples", of five."""
     sets = (("landscapes", "", count), ("lavender", "lavender", 5), ("maples", "maple", 5))
     for number, (folder, extra, pairs) in enumerate(sets):
-        names = [(v, n) for v, n in enumerate(CLASSES) if v < _LAVENDER or n == extra]
-        write_atomically(
-            root / folder / "classes.txt", "".join(f"{v} {n}\n" for v, n in names).encode()
-        )
+        shown = set()
         for part, indices in (("test", range(4)), ("train", range(4, 4 + pairs))):
             for index in indices:
                 photo, labels = landscape(np.random.default_rng([seed, number, index]), extra)
                 save_png(root / folder / part / "images" / f"{index:04d}.png", photo)
                 save_png(root / folder / part / "labels" / f"{index:04d}.png", labels)
+                shown.update(np.unique(labels).tolist())
+        lines = "".join(f"{value} {CLASSES[value]}\n" for value in sorted(shown))
+        write_atomically(root / folder / "classes.txt", lines.encode())

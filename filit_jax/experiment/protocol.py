@@ -32,6 +32,7 @@ logger = logging.getLogger(__name__)
 _FREE = (
     "runtime.",
     "data.root",
+    "data.base",
     "data.tfds_dir",
     "data.download",
     "perceptual.weights",

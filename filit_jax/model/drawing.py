@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import math
 
 import jax
 import jax.numpy as jnp
@@ -42,9 +43,11 @@ class Painter:
     """
 
     def __init__(
-        self, layout: GeneratorLayout, params: dict, modulation: dict, batch_stats: dict
+        self, layout: GeneratorLayout, size: int, params: dict, modulation: dict, batch_stats: dict
     ) -> None:
         self._layout, self._modulation = layout, modulation
+        # Each new shape compiles, so maps are padded to multiples of half the model's `size`.
+        self._multiple = math.lcm(layout.strides[0], size // 2)
         self._shared = jax.device_put({"params": params, "batch_stats": batch_stats})
         # Maps in a row often show the same classes.
         self._tables = functools.lru_cache(maxsize=1)(self._place_rows)
@@ -58,9 +61,8 @@ class Painter:
         self, labels: np.ndarray, shape: tuple[int, int], noise: str, precision: str
     ) -> np.ndarray:
         """Draws [H, W] rows at `shape`, with the noise named `noise`; returns uint8 [H, W, 3]."""
-        stride = self._layout.strides[0]
-        padding = [(0, -side % stride) for side in shape]
-        if (shape[0] + padding[0][1]) * (shape[1] + padding[1][1]) > MAX_NATIVE_PIXELS:
+        padding = [(0, -side % self._multiple) for side in shape]
+        if math.prod(max(side, self._multiple) for side in shape) > MAX_NATIVE_PIXELS:
             raise FilitError(
                 f"{shape[1]} x {shape[0]} is over the limit of {MAX_NATIVE_PIXELS:,} pixels for "
                 "drawing at a map's own resolution."
@@ -70,7 +72,7 @@ class Painter:
         places = (np.cumsum(shown, dtype=np.int32) - 1)[small]
         picture = render(
             self._layout,
-            choose_compute(precision),
+            choose_compute(precision, drawing=True),
             {**self._shared, "modulation": self._tables(tuple(np.flatnonzero(shown)))},
             np.pad(places, padding, "edge"),
             np.pad(positional_map(small), [*padding, (0, 0)], "edge"),

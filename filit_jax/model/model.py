@@ -120,7 +120,9 @@ class Model:
 
     @functools.cached_property
     def _painter(self) -> Painter:
-        return Painter(self.generator_layout, self.params, self.modulation, self.batch_stats)
+        return Painter(
+            self.generator_layout, self.scale.size, self.params, self.modulation, self.batch_stats
+        )
 
     def generate(
         self,

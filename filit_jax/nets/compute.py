@@ -16,6 +16,8 @@ class Compute:
       one_hot_sums: add up the tables' gradients by a matrix product. A scatter is quicker on a
         CPU, but on a GPU its order of addition varies from run to run, and on a TPU it is serial.
       one_hot_rows: look rows up by a matrix product too, for the TPU's matrix units.
+      shared_shortcuts: use `shared_shortcut`, which needs stored statistics. It trades arithmetic
+        for irregular reads, which suits only a CPU.
     """
 
     dtype: str = "float32"
@@ -23,12 +25,16 @@ class Compute:
     own_convolutions: bool = False
     one_hot_sums: bool = False
     one_hot_rows: bool = False
+    shared_shortcuts: bool = False
 
 
 def choose_compute(
-    precision: str = "auto", remat: bool = False, platform: str | None = None
+    precision: str = "auto", remat: bool = False, platform: str | None = None, drawing: bool = False
 ) -> Compute:
-    """Returns the choices for `platform` ("cpu", "gpu", "cuda", "tpu"), by default JAX's own."""
+    """Returns the choices for `platform` ("cpu", "gpu", "cuda", "tpu"), by default JAX's own.
+
+    `drawing` means a forward pass alone, on stored statistics.
+    """
     platform = platform or jax.default_backend()
     on_cpu = platform == "cpu"
     if precision == "auto":
@@ -39,4 +45,5 @@ def choose_compute(
         own_convolutions=on_cpu,
         one_hot_sums=not on_cpu,
         one_hot_rows=platform == "tpu",
+        shared_shortcuts=drawing and on_cpu and precision == "float32",
     )

@@ -16,6 +16,7 @@ from filit_jax.nets.compute import Compute
 from filit_jax.nets.convolution import Conv, leaky_relu
 from filit_jax.nets.modulation import Filter, Norm, class_affine, look_up, modulate, standardise
 from filit_jax.nets.resampling import upsample
+from filit_jax.nets.shared_shortcut import FEWEST_PRODUCTS, shared_shortcut
 
 
 @dataclasses.dataclass(frozen=True)
@@ -145,7 +146,7 @@ class ResidualBlock(nn.Module):
     live_statistics: bool
     axis_name: str | None
 
-    def normalise(self, x: jax.Array, name: str) -> jax.Array:
+    def normaliser(self, name: str) -> nn.Module:
         # Momentum 0 stores the batch's own statistics. Training averages them afresh for the
         # weights that it saves, so no running average is needed.
         return nn.BatchNorm(
@@ -156,21 +157,30 @@ class ResidualBlock(nn.Module):
             axis_name=self.axis_name,
             dtype=self.compute.dtype,
             name=name,
-        )(x)
+        )
 
     @nn.compact
-    def __call__(self, x: jax.Array, labels: jax.Array, noise: jax.Array) -> jax.Array:
-        channels = x.shape[-1]
-        if x.shape[1] < labels.shape[1]:
-            x = upsample(x)
-        x += (noise * self.param("noise_scale", nn.initializers.zeros, (channels,))).astype(x.dtype)
-        normalised = self.normalise(x, "first_statistics")
-        shared = (self.rows, self.layout, self.compute)
+    def __call__(self, given: jax.Array, labels: jax.Array, noise: jax.Array) -> jax.Array:
+        channels, grows = given.shape[-1], given.shape[1] < labels.shape[1]
+        noise_scale = self.param("noise_scale", nn.initializers.zeros, (channels,))
+        x = (upsample(given) if grows else given) + (noise * noise_scale).astype(given.dtype)
+        normalise = self.normaliser("first_statistics")
+        normalised, shared = normalise(x), (self.rows, self.layout, self.compute)
         h = BasicBlock(min(channels, self.features), *shared, name="first")(normalised, labels)
-        h = self.normalise(h, "second_statistics")
+        h = self.normaliser("second_statistics")(h)
         h = BasicBlock(self.features, *shared, name="second")(h, labels)
         if channels != self.features:
             norm = _norm(self.rows, self.layout, channels, "shortcut_norm")
+            if (
+                grows
+                and self.compute.shared_shortcuts
+                and x.size * self.features >= FEWEST_PRODUCTS
+            ):
+                kernel = jnp.asarray(self.variables["params"]["shortcut"]["kernel"])[0, 0]
+                quiet, loud = normalise(jnp.stack([0 * noise_scale, noise_scale]))
+                return h + shared_shortcut(
+                    normalise(given), noise, loud - quiet, labels, norm, kernel, self.compute
+                )
             x = class_affine(normalised, labels, norm, self.compute)
         return h + Conv(self.features, 1, self.compute, use_bias=False, name="shortcut")(x)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from orbax.checkpoint import v1 as ocp
+import orbax.checkpoint as ocp
 
 from filit_jax.errors import FilitError
 from filit_jax.model.tensors import digest
@@ -24,16 +24,26 @@ _KEPT = 2
 
 def _by_name(state: Any) -> dict[str, np.ndarray]:
     leaves = jax.tree.leaves_with_path(state)
-    return {jax.tree_util.keystr(path, simple=True, separator="-"): leaf for path, leaf in leaves}
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="-"): np.asarray(leaf)
+        for path, leaf in leaves
+    }
 
 
 @contextlib.contextmanager
-def _alone() -> Iterator[None]:
-    # The state is the same in every process, so one saves it and no shared disk is needed.
-    context = ocp.Context()
-    context.multiprocessing.active_processes = {0}
-    with context:
-        yield
+def _checkpointer() -> Iterator[ocp.Checkpointer]:
+    # The state is the same in every process, so one saves it and no shared disk is needed. Orbax's
+    # newer API cannot do that: its saves begin with a collective over all processes.
+    alone = {"multiprocessing_options": ocp.options.MultiprocessingOptions(active_processes={0})}
+    # Orbax logs a traceback for each failure that it also raises.
+    chatter = logging.getLogger("absl")
+    level = chatter.level
+    chatter.setLevel(logging.CRITICAL)
+    try:
+        with ocp.Checkpointer(ocp.PyTreeCheckpointHandler(**alone), **alone) as checkpointer:
+            yield checkpointer
+    finally:
+        chatter.setLevel(level)
 
 
 class Checkpoints:
@@ -63,8 +73,8 @@ class Checkpoints:
         self._tidy()
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            with _alone():
-                ocp.save_checkpointables(path, {"state": tensors, "about": about})
+            with _checkpointer() as checkpointer:
+                checkpointer.save(path, {"state": tensors, "about": json.dumps(about)})
         except Exception as error:  # TensorStore reports a full disk as a ValueError.
             self._tidy()
             raise FilitError(
@@ -105,9 +115,9 @@ class Checkpoints:
 
 def _load(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]] | None:
     try:
-        with _alone():
-            stored = ocp.load_checkpointables(path)
-        about, tensors = stored["about"], stored["state"]
+        with _checkpointer() as checkpointer:
+            stored = checkpointer.restore(path)
+        about, tensors = json.loads(stored["about"]), stored["state"]
         newer = about["format"] > FORMAT
         sound = newer or about["sha256"] == digest(tensors, about["settings"])
     except MemoryError:

@@ -1,19 +1,23 @@
 """What a pre-training run leaves in its work directory for people to read."""
 
-import logging
+import contextlib
+import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from clu import parameter_overview
 from ml_collections import ConfigDict
-from tensorboardX import SummaryWriter
+from tensorboardX import summary
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
 
 from filit_jax.data.views import Views
+from filit_jax.errors import FilitError
 from filit_jax.files import write_atomically
 from filit_jax.model.model import Model
 from filit_jax.sheets import colour_labels, contact_sheet, save_png
-
-logger = logging.getLogger(__name__)
 
 _PREVIEWS = 6
 
@@ -35,13 +39,29 @@ class Journal:
         overview = parameter_overview.get_parameter_overview(weights, include_stats=False)
         write_atomically(workdir / "parameters.txt", overview.encode())
         write_atomically(workdir / "config.json", config.to_json(indent=2).encode())
+        with self._writing():
+            (workdir / "tensorboard").mkdir(exist_ok=True)
+            # Not SummaryWriter, whose thread dies on a full disk and then blocks every caller.
+            self._events = EventsWriter(str(workdir / "tensorboard" / "events"))
         # Steps after the checkpoint are about to be done again, so their old events are hidden.
-        self._events = SummaryWriter(str(workdir / "tensorboard"), purge_step=start + 1)
+        self._write(start + 1, session_log=SessionLog(status=SessionLog.START))
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise FilitError(f"{self._workdir}: cannot be written: {error.strerror}.") from error
+
+    def _write(self, step: int, **content: Any) -> None:
+        with self._writing():
+            self._events.write_event(Event(step=step, wall_time=time.time(), **content))
+            self._events.flush()
 
     def losses(self, step: int, losses: dict[str, float]) -> None:
         """Records mean losses."""
         for name, value in losses.items():
-            self._events.add_scalar(f"loss/{name}", value, step)
+            self._write(step, summary=summary.scalar(f"loss/{name}", value))
 
     def preview(self, step: int, model: Model) -> None:
         """Draws a few training maps, just as the saved model would."""
@@ -55,8 +75,9 @@ class Journal:
         ]
         sheet = contact_sheet(rows)
         save_png(self._workdir / "previews" / f"{step:07d}.png", sheet)
-        self._events.add_image("preview", sheet, step, dataformats="HWC")
+        self._write(step, summary=summary.image("preview", sheet, dataformats="HWC"))
 
     def close(self) -> None:
-        """Writes out the remaining events."""
-        self._events.close()
+        """Closes the event file."""
+        with contextlib.suppress(OSError):  # Any failure to write was reported when it happened.
+            self._events.close()
