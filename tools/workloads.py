@@ -1,0 +1,164 @@
+"""The jobs that the benchmark times, each built for us and for the PyTorch baseline."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from filit_jax.data.dataset import Dataset
+from filit_jax.data.positions import positional_map
+from filit_jax.data.scale import resize_labels, resize_photo
+from filit_jax.data.scenes import landscape
+from filit_jax.model.model import ClassInfo, Model
+from filit_jax.nets import initial
+from filit_jax.nets.compute import Compute
+from filit_jax.nets.perceptual import VGG, VGG_DEPTHS, VGG_WIDTHS
+from filit_jax.training import devices, learning, pretraining
+from filit_jax.training.step import parallel_step
+
+
+def scene(size: int, classes: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """A square photo and label map whose regions are spread over the rows, the last included."""
+    photo, labels = landscape(np.random.default_rng(seed))
+    rows = np.linspace(classes - 1, 1, 9).astype(np.int32)
+    return resize_photo(photo, (size, size)), rows[resize_labels(labels, (size, size))]
+
+
+def random_model(config: ConfigDict, classes: int) -> Model:
+    """An untrained model with `classes` rows."""
+    photo, labels = scene(8, classes)
+    names = ["unlabelled", *(f"class {row}" for row in range(1, classes))]
+    return pretraining.initial_model(Dataset.from_arrays(names, [photo], [labels]), config)
+
+
+def random_vgg(config: ConfigDict) -> dict:
+    """Weights of the right shapes; speed does not depend on their values."""
+    section = config.perceptual
+    vgg = VGG(VGG_DEPTHS[section.network], len(section.level_weights), Compute())
+    images = np.zeros((1, 16, 16, 3), np.float32)
+    return initial.draw(lambda key: vgg.init(key, images), np.random.default_rng(0))["params"]
+
+
+def make_batch(size: int, classes: int, count: int) -> dict[str, np.ndarray]:
+    """A batch as the input pipeline gives it."""
+    photos, labels = zip(*(scene(size, classes, seed) for seed in range(count)), strict=True)
+    positions = [positional_map(each) for each in labels]
+    return {
+        "photos": np.stack(photos),
+        "labels": np.stack(labels),
+        "positions": np.stack(positions),
+    }
+
+
+def starting_point(job: str, config: ConfigDict, classes: int) -> tuple[Any, Any, Any]:
+    """The recipe, state and constants of "pretrain", or of "learn" for the last of `classes`."""
+    if job == "pretrain":
+        return pretraining.starting_point(random_model(config, classes), config, random_vgg(config))
+    added = [ClassInfo("new", added=True, donor="class 1")]
+    grown = learning.grow(random_model(config, classes - 1), added, 0)
+    return learning.starting_point(grown, classes - 1, config, random_vgg(config), 200)
+
+
+def our_job(job: str, config: ConfigDict, classes: int, size: int, count: int) -> Callable[[], Any]:
+    """Returns a function that does "generate", "pretrain" or "learn" once, and waits for it."""
+    batch = make_batch(size, classes, count)
+    if job == "generate":
+        model = random_model(config, classes)
+        return lambda: model.generate(batch["labels"][0], native=True)
+    recipe, *trees = starting_point(job, config, classes)
+    (state, constants), (placed,) = devices.replicate(trees), devices.prefetch([batch])
+
+    def step() -> None:
+        nonlocal state
+        state, _ = jax.block_until_ready(parallel_step(recipe)(state, constants, placed))
+
+    return step
+
+
+def torch_job(
+    job: str, form: str, config: ConfigDict, classes: int, size: int, count: int
+) -> Callable[[], Any]:
+    """The same for the baseline. On a GPU it runs in bfloat16, under `torch.compile`."""
+    import torch
+
+    from tools import torch_baseline
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    model, batch = random_model(config, classes), make_batch(size, classes, count)
+    trainer: Any = torch_baseline.Trainer(
+        form, model, random_vgg(config), job != "pretrain", device
+    )
+    labels = torch.tensor(batch["labels"], device=device).long()
+    real, positions = (
+        torch.tensor(array, dtype=torch.float32, device=device).permute(0, 3, 1, 2)
+        for array in (batch["photos"] / 127.5 - 1, batch["positions"])
+    )
+    if device == "cuda":
+        for name in ("draw", "g_loss", "d_loss"):
+            setattr(trainer, name, torch.compile(getattr(trainer, name)))
+
+    def once() -> None:
+        if job == "generate":
+            with torch.no_grad(), torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
+                noise = torch_baseline.random_noise(model.generator_layout, labels[:1])
+                trainer.draw(labels[:1], positions[:1], noise).cpu()
+        else:
+            trainer.step(real, labels, positions)
+        if device == "cuda":
+            torch.cuda.synchronize()
+
+    return once
+
+
+def operations(config: ConfigDict, classes: int) -> dict[str, float]:
+    """Counts each folded network's floating-point operations for one picture, forwards.
+
+    Only convolutions count, as two operations for each product, and not Winograd's savings.
+    """
+    pixels, g, d = config.scale.size**2, config.generator, config.discriminator
+    generator = 27 * g.widths[-1] * pixels
+    for before, after, stride in zip((g.widths[0], *g.widths), g.widths, g.strides, strict=False):
+        middle = min(before, after)
+        generator += (
+            (9 * (before + middle) + (before + after) * middle + before * after)
+            * pixels
+            / stride**2
+        )
+
+    encoder = decoder = 0.0
+    for level, (before, after) in enumerate(itertools.pairwise((3, *d.widths))):
+        shortcut = before * after / 4 * (before != after)
+        encoder += (9 * before * after + 4 * after * after + shortcut) * pixels / 4**level
+    outputs = (d.final_width, *d.widths[:-1])
+    for level, after in enumerate(outputs):
+        before = d.widths[level] * (2 if level < len(outputs) - 1 else 1)
+        shortcut = before * after / 4 * (before != after)
+        decoder += (4 * before * after + 9 * after * after + shortcut) * pixels / 4**level
+    head = d.final_width * (classes + 1) * pixels
+
+    vgg, before, levels = 0.0, 3, len(config.perceptual.level_weights)
+    for level, after in enumerate(VGG_WIDTHS[:levels]):
+        for _ in range(VGG_DEPTHS[config.perceptual.network][level] if level < levels - 1 else 1):
+            vgg, before = vgg + 9 * before * after * pixels / 4**level, after
+    products = {
+        "generator": generator,
+        "encoder": encoder,
+        "decoder": decoder,
+        "head": head,
+        "vgg": vgg,
+    }
+    return {name: 2 * count for name, count in products.items()}
+
+
+def floor_operations(job: str, config: ConfigDict, classes: int) -> float:
+    """The operations that one picture of `job` needs. A gradient costs a forward pass."""
+    n = operations(config, classes)
+    if job == "generate":
+        return n["generator"]
+    # The discriminator runs forwards three times, and backwards four times to its input and three
+    # times to its weights. VGG runs forwards twice and backwards once. Frozen weights cost less.
+    total = 3 * n["generator"] + 10 * (n["encoder"] + n["decoder"] + n["head"]) + 3 * n["vgg"]
+    return total if job == "pretrain" else total - n["generator"] - 3 * n["decoder"]
