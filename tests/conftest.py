@@ -1,17 +1,27 @@
 import os
 from pathlib import Path
 
+import jax
 import pytest
 
-# Set before JAX starts, and inherited by the processes that tests launch. No test may look for a
-# cloud's metadata server.
-os.environ.setdefault("JAX_PLATFORMS", "cpu")
+# Inherited by the processes that tests launch. No test may look for a cloud's metadata server.
 os.environ.update(TPU_SKIP_MDS_QUERY="1", NO_GCE_CHECK="true")
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+jax.config.update("jax_platforms", os.environ["JAX_PLATFORMS"])
+# So that everything run in this process is also a test of several devices.
+jax.config.update("jax_num_cpu_devices", 2)
+jax.config.update("jax_default_matmul_precision", "highest")
 
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    os.environ["FILIT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    """One cache for all workers and their subprocesses, so that each program compiles once."""
+    folder = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        folder = folder.parent
+    os.environ["FILIT_CACHE"] = str(folder / "cache")
+    jax.config.update("jax_compilation_cache_dir", str(folder / "cache/compiled"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
 @pytest.fixture(scope="session")
@@ -20,3 +30,21 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("FILIT_DATA does not name a folder of real photos")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def base():
+    """A tiny base, trained for a few steps on `tiny.blocks`."""
+    import filit_jax
+    from tests import tiny
+
+    return filit_jax.train(tiny.blocks(), tiny.config(), steps=12)
+
+
+@pytest.fixture(scope="session")
+def base_file(base, tmp_path_factory):
+    import filit_jax
+
+    path = tmp_path_factory.mktemp("base") / "base.safetensors"
+    filit_jax.save(base, path)
+    return path

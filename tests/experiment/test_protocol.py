@@ -1,0 +1,136 @@
+import importlib
+import json
+import shutil
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import filit_jax
+from filit_jax.config import override, validate
+from filit_jax.data.paper_tasks import ADE20K_TASKS
+from filit_jax.errors import FilitError
+from filit_jax.experiment import protocol
+from filit_jax.experiment.stages import plan_stages
+from tests import tiny
+from tests.data.made_up import write_ade20k
+
+
+def config_of(name, *settings):
+    return override(importlib.import_module(f"configs.{name}").get_config(), settings)
+
+
+def main(name, workdir, *flags):
+    settings = [f"--config.{setting}" for setting in tiny.SETTINGS]
+    config = tiny.ROOT / "configs" / f"{name}.py"
+    command = [sys.executable, "-m", "filit_jax.main", f"--config={config}", f"--workdir={workdir}"]
+    return subprocess.Popen(
+        [*command, *settings, *flags], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    )
+
+
+def finish(process, status=0):
+    output, errors = process.communicate(timeout=240)
+    assert process.returncode == status, errors
+    assert "Traceback" not in errors
+    return output + errors
+
+
+@pytest.mark.parametrize("path", sorted((tiny.ROOT / "configs").glob("*.py")), ids=lambda p: p.stem)
+def test_every_config_is_valid_and_locked(path):
+    config = importlib.import_module(f"configs.{path.stem}").get_config()
+    validate(config)
+    assert config.is_locked
+
+
+def test_ade20k_runs_its_twenty_tasks_and_cross_domain_goes_on_from_them(tmp_path):
+    root, work = tmp_path / "data", tmp_path / "work"
+    write_ade20k(root / "ADEChallengeData2016", ADE20K_TASKS, per_task=3, base=4)
+    flags = [f"--config.data.root={root}", f"--config.data.tfds_dir={tmp_path / 'tfds'}"]
+    flags += ["--config.train.steps=2", "--config.tasks.shots=2"]
+    assert "Forgetting: 0 of 21 earlier pictures changed" in finish(main("ade20k", work, *flags))
+    model = filit_jax.load(work / "models/task20.safetensors")
+    assert (model.base_rows, tuple(model.classes[131:])) == (131, ADE20K_TASKS)
+    stages = json.loads((work / "split.json").read_text())["stages"]
+    assert [len(stage["train"]) for stage in stages] == [4] + [2] * 20
+
+    for folder in ("DeepFashion", "CelebAMask-HQ"):
+        tiny.write(tiny.blocks("hair", count=12), root / folder)
+    assert finish(main("cross_domain", work, *flags)).count("is already there") == 21
+    added = filit_jax.load(work / "models/task22.safetensors").classes[151:]
+    assert added == [f"{p}/{n}" for p in ("fashion", "face") for n in ("sky", "grass", "hair")]
+
+
+@pytest.fixture
+def folders(tmp_path):
+    tiny.write(tiny.blocks(), tmp_path / "data/streets")
+    tiny.write(tiny.blocks("snow"), tmp_path / "data/facades")
+    return tmp_path / "data"
+
+
+def test_a_run_goes_on_from_its_models_and_refuses_other_settings(folders, tmp_path):
+    config = config_of("streets", *tiny.SETTINGS, "train.steps=2", f"data.root={folders}")
+    first = protocol.run(config, tmp_path / "work")
+    assert (first.compared_pictures, first.forgot) == (4, False)
+    task = tmp_path / "work/models/task01.safetensors"
+    stored = task.read_bytes()
+    task.unlink()
+    shutil.rmtree(tmp_path / "work/base")
+    assert protocol.run(config, tmp_path / "work") == first
+    assert task.read_bytes() == stored
+    assert not (tmp_path / "work/base").exists()
+    with pytest.raises(FilitError, match=r"learn\.steps was 6 and is now 7"):
+        protocol.run(override(config, ["learn.steps=7"]), tmp_path / "work")
+
+
+def test_the_recall_notices_forgetting(folders, tmp_path, monkeypatch):
+    def careless(model, *arguments):
+        grown = filit_jax.learn(model, *arguments, steps=0)
+        grown.modulation["stem"]["labels"][1] += np.float32(1)
+        return grown
+
+    monkeypatch.setattr(protocol, "learn", careless)
+    results = protocol.run(
+        config_of("streets", *tiny.SETTINGS, "train.steps=2", f"data.root={folders}"),
+        tmp_path / "work",
+    )
+    assert (results.changed_pictures, results.older_weights_identical) == (4, False)
+
+
+def test_two_processes_run_an_experiment_and_go_on_with_it(folders, tmp_path):
+    for attempt in range(2):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            flags = [f"--coordinator=127.0.0.1:{probe.getsockname()[1]}", "--num-processes=2"]
+        flags += [f"--config.data.root={folders}", "--config.train.steps=2"]
+        processes = [
+            main("streets", tmp_path / str(n), *flags, f"--process-id={n}") for n in range(2)
+        ]
+        try:
+            output = "".join(map(finish, processes))
+        finally:
+            for process in processes:
+                process.kill()
+        assert (output.count("Forgetting: 0 of 4"), output.count("already there")) == (1, attempt)
+        assert not (tmp_path / "1").exists()
+        (tmp_path / "0/models/task01.safetensors").unlink()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "--config.data.root"),
+        (["--config.trian.steps=1"], "trian"),
+        (["--config.train.flip", "false"], "'false'"),
+    ],
+)
+def test_a_mistake_in_the_flags_is_explained(flags, message, tmp_path):
+    assert message in finish(main("streets", tmp_path, *flags), status=1)
+
+
+def test_the_fashion_protocol_on_the_real_photos(real_data):
+    stages = plan_stages(config_of("fashion"), str(real_data))
+    sizes = [(len(stage.train), len(stage.test)) for stage in stages]
+    assert sizes == [(477, 100), (20, 16), (20, 20), (20, 26), (20, 47), (20, 118)]

@@ -1,0 +1,71 @@
+import dataclasses
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from PIL import Image
+
+import filit_jax
+from filit_jax.errors import FilitError
+from tests import tiny
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+
+
+def test_a_model_comes_back_whole_and_equal_models_are_equal_files(base, tmp_path):
+    model = filit_jax.learn(base, tiny.blocks("möss/<b>"), steps=0)
+    model = dataclasses.replace(model, prototypes=np.asfortranarray(model.prototypes))
+    filit_jax.save(model, tmp_path / "a")
+    loaded = filit_jax.load(tmp_path / "a")
+    tiny.assert_same_bits(loaded.tensors(), model.tensors())
+    assert (loaded.class_info, loaded.architecture()) == (model.class_info, model.architecture())
+    assert loaded.base_hash == base.base_hash
+    filit_jax.save(loaded, tmp_path / "b")
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+def test_format_1_still_opens_draws_and_learns():
+    model = filit_jax.load(FIXTURES / "model-format-1.safetensors")
+    assert model.classes == ["unlabelled", "sky", "grass", "brick", "snow"]
+    labels = np.broadcast_to(np.arange(24) // 5, (16, 24))
+    expected = np.asarray(Image.open(FIXTURES / "model-format-1.png"), int)
+    assert np.abs(model.generate(labels, 7, precision="float32") - expected).max() <= 1
+    assert (
+        filit_jax.learn(model, tiny.blocks("moss"), tiny.config()).class_info[-1].donor == "grass"
+    )
+
+
+def edit(path, change):
+    with safetensors.safe_open(path, "numpy") as file:
+        header = json.loads(file.metadata()["filit_jax"])
+    tensors = safetensors.numpy.load_file(path)
+    change(header, tensors)
+    return safetensors.numpy.save(tensors, {"filit_jax": json.dumps(header)})
+
+
+DAMAGE = {
+    "cut short, or not a safetensors file": lambda path: path.read_bytes()[:-100],
+    "not a safetensors file": lambda path: b"\x80\x04a pickle",
+    "not a filit_jax model": lambda path: safetensors.numpy.save({"x": np.zeros(1)}),
+    "format 2 is newer": lambda path: edit(path, lambda h, t: h.update(format=2)),
+    "lists 3 classes, but its tables have 4": lambda path: edit(
+        path, lambda h, t: h["classes"].pop()
+    ),
+    "do not agree": lambda path: edit(path, lambda h, t: h["generator"].update(widths=[8, 8])),
+    "tensors and metadata do not": lambda path: edit(
+        path, lambda h, t: t.pop("params/to_rgb/bias")
+    ),
+    "damaged or edited": lambda path: path.read_bytes()[:-4] + b"\1\2\3\4",
+    "metadata or tensors are damaged": lambda path: edit(path, lambda h, t: h.pop("scale")),
+}
+
+
+@pytest.mark.parametrize("message", DAMAGE)
+def test_a_bad_file_gets_a_clear_error(message, base_file, tmp_path):
+    path = tmp_path / "bad.safetensors"
+    path.write_bytes(DAMAGE[message](base_file))
+    with pytest.raises(FilitError, match=rf"bad\.safetensors: .*{message}"):
+        filit_jax.load(path)
+    assert message in tiny.filit("info", path, status=1).stderr

@@ -1,0 +1,51 @@
+import jax
+import numpy as np
+import pytest
+
+from filit_jax.config import override, preset
+from filit_jax.nets.discriminator import normalise_spectrally
+from filit_jax.nets.perceptual import pyramid
+from tests import tiny
+from tools import workloads
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "per_class"),
+    [("paper", 18_989_059, 58_176), ("mini", 6_700_035, 29_088)],
+)
+def test_sizes_fit_the_papers(name, parameters, per_class):
+    model = workloads.random_model(preset(name), 131)
+    assert (model.parameters, model.parameters_per_class) == (parameters, per_class)
+    assert all(len(table) == 131 for table in jax.tree.leaves(model.modulation))
+
+
+def test_the_discriminator_has_the_size_of_oasis():
+    model = workloads.random_model(preset("paper"), 151)
+    assert sum(leaf.size for leaf in jax.tree.leaves(model.discriminator["params"])) == 22_258_904
+
+
+@pytest.mark.parametrize(
+    ("switch", "shared"), [("adaptive_conv", 3 * 28), ("adaptive_norm", 2 * 36)]
+)
+def test_an_ablation_turns_tables_into_shared_rows(switch, shared):
+    # The tiny generator's basic blocks have 8 + 8 + 8 + 4 inputs, and its one shortcut norm 8.
+    whole = workloads.random_model(tiny.config(), 5)
+    ablated = workloads.random_model(override(tiny.config(), [f"generator.{switch}=false"]), 5)
+    assert whole.parameters_per_class - ablated.parameters_per_class == shared
+    assert whole.parameters - ablated.parameters == 4 * shared
+
+
+def test_spectral_norm_converges_on_the_largest_singular_value():
+    kernel = np.random.default_rng(0).standard_normal((3, 3, 2, 5), np.float32)
+    params, vectors = {"conv": {"kernel": kernel}}, {"conv": {"kernel": np.ones(5, np.float32)}}
+    for _ in range(100):
+        normalised, vectors = normalise_spectrally(params, vectors)
+    expected = kernel / np.linalg.norm(kernel.reshape(-1, 5), 2)
+    np.testing.assert_allclose(normalised["conv"]["kernel"], expected, rtol=1e-4)
+
+
+def test_the_pyramid_gives_colour_and_contrast():
+    stripes = np.tile(np.array([0.0, 1.0], np.float32)[:, None, None], (1, 2, 4, 3))
+    fine, coarse = pyramid(stripes, 2)
+    np.testing.assert_allclose(fine[0, 0, 0], [0.5] * 3 + [2] * 3 + [0] * 3)
+    np.testing.assert_allclose(coarse[0, 0, 0], [0.5] * 3 + [0] * 6)

@@ -1,0 +1,114 @@
+"""The smallest model and data that still take every code path, and ways to run the commands."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import safetensors.numpy
+
+from filit_jax.config import override, preset
+from filit_jax.data.dataset import Dataset
+from filit_jax.nets.perceptual import VGG_DEPTHS, VGG_WIDTHS
+from filit_jax.sheets import save_png
+
+ROOT = Path(__file__).parent.parent
+SETTINGS = (
+    "scale.size=16",
+    "generator.widths=(8,4)",
+    "generator.strides=(2,1)",
+    "generator.noise_size=4",
+    "discriminator.widths=(4,8)",
+    "discriminator.final_width=4",
+    "perceptual.network=pyramid",
+    "perceptual.level_weights=(0.5,0.5)",
+    "train.batch_size=2",
+    "train.statistics_batches=2",
+    "train.preview_every=0",
+    "learn.batch_size=2",
+    "learn.steps=6",
+)
+SET = [word for setting in SETTINGS for word in ("--set", setting)]
+COLOURS = {
+    "unlabelled": (0, 0, 0),
+    "sky": (90, 150, 240),
+    "grass": (40, 160, 50),
+    "brick": (190, 60, 40),
+    "moss": (50, 150, 60),
+    "rust": (180, 70, 30),
+    "sea": (70, 130, 220),
+    "snow": (250, 250, 250),
+}
+
+
+def config(*settings):
+    return override(preset(), [*SETTINGS, *settings])
+
+
+def blocks(thing="brick", count=6, shape=(16, 24), seed=0, names=("unlabelled", "sky", "grass")):
+    """Sky over grass, with a block of `thing` and an unlabelled corner."""
+    random, classes = np.random.default_rng(seed), (*names, thing)
+    photos, maps = [], []
+    for _ in range(count):
+        labels = np.full(shape, 2, np.uint8)
+        labels[: random.integers(4, 9)] = 1
+        top, left = random.integers(0, 7), random.integers(0, shape[1] - 8)
+        labels[top : top + 8, left : left + 8] = len(names)
+        labels[-2:, :3] = 0
+        colours = np.array([COLOURS.get(name, (128, 128, 128)) for name in classes])
+        photos.append((colours[labels] + random.integers(0, 5, (*shape, 3))).astype(np.uint8))
+        maps.append(labels)
+    return Dataset.from_arrays(classes, photos, maps)
+
+
+def write(dataset, folder):
+    for pair in dataset.pairs:
+        save_png(folder / "images" / f"{pair.name}.png", pair.photo())
+        save_png(folder / "labels" / f"{pair.name}.png", pair.labels().astype(np.uint8))
+    (folder / "classes.txt").write_text(
+        "".join(f"{v} {n}\n" for v, n in enumerate(dataset.classes))
+    )
+    return folder
+
+
+def write_vgg(path, network, stages=5, seed=0):
+    """Random weights under torchvision's names."""
+    random, tensors, index, before = np.random.default_rng(seed), {}, 0, 3
+    for depth, width in list(zip(VGG_DEPTHS[network], VGG_WIDTHS, strict=True))[:stages]:
+        for _ in range(depth):
+            kernel = random.standard_normal((width, before, 3, 3), np.float32)
+            tensors[f"features.{index}.weight"] = kernel * (2 / (9 * before)) ** 0.5
+            tensors[f"features.{index}.bias"] = 0.1 * random.standard_normal(width, np.float32)
+            index, before = index + 2, width
+        index += 1
+    safetensors.numpy.save_file(tensors, path)
+    return path
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "filit_jax.cli", *map(str, arguments)]
+
+
+def filit(*arguments, status=0, **options):
+    """Runs the command in a process of its own."""
+    done = subprocess.run(
+        command(*arguments), capture_output=True, text=True, timeout=600, **options
+    )
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def assert_same_bits(a, b):
+    assert jax.tree.structure(a) == jax.tree.structure(b)
+    for (path, x), y in zip(jax.tree.leaves_with_path(a), jax.tree.leaves(b), strict=True):
+        assert np.asarray(x).tobytes() == np.asarray(y).tobytes(), path
+
+
+def assert_close(a, b, tolerance=1e-4):
+    """Elementwise, against the largest value in the tree: some true gradients are exactly zero."""
+    scale = max(np.abs(leaf).max() for leaf in jax.tree.leaves(b))
+    assert scale > 0
+    for (path, x), y in zip(jax.tree.leaves_with_path(a), jax.tree.leaves(b), strict=True):
+        np.testing.assert_allclose(x, y, rtol=tolerance, atol=tolerance * scale, err_msg=str(path))

@@ -1,0 +1,118 @@
+import itertools
+import json
+import logging
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import filit_jax
+from filit_jax.data.pipeline import Crops, flip_table
+from filit_jax.data.views import open_views
+from filit_jax.errors import FilitError
+from filit_jax.training import devices, loop, pretraining
+from filit_jax.training.step import Losses, parallel_step
+from tests import tiny
+
+
+def test_half_a_resume_and_half_equal_the_whole(base, tmp_path, caplog):
+    filit_jax.train(tiny.blocks(), tiny.config(), steps=6, workdir=tmp_path)
+    with caplog.at_level(logging.INFO, "filit_jax"):
+        resumed = filit_jax.train(tiny.blocks(), tiny.config(), steps=12, workdir=tmp_path)
+    assert "Resuming from step 6" in caplog.text
+    tiny.assert_same_bits(resumed.tensors(), base.tensors())
+    finished = filit_jax.train(tiny.blocks(), tiny.config(), steps=12, workdir=tmp_path)
+    tiny.assert_same_bits(finished.tensors(), base.tensors())
+
+
+def test_training_learns_each_classs_colour():
+    model = filit_jax.train(tiny.blocks(), tiny.config(), steps=600)
+    pair = tiny.blocks(seed=5).pairs[0]
+    error = np.abs(model.generate(pair.labels()).astype(int) - pair.photo())
+    assert error.mean() < 20  # The photos' mean colour would be off by 50.
+
+
+@pytest.mark.parametrize(
+    ("data", "setting", "steps", "message"),
+    [
+        (tiny.blocks(), "train.g_rate=0.5", 4, r"train\.g_rate was 0\.001 and is now 0\.5"),
+        (tiny.blocks(seed=1), "seed=0", 4, "the data's fingerprint was"),
+        (tiny.blocks(), "seed=0", 1, "already at step 2"),
+    ],
+)
+def test_a_changed_job_is_refused(data, setting, steps, message, tmp_path):
+    filit_jax.train(tiny.blocks(), tiny.config(), steps=2, workdir=tmp_path)
+    with pytest.raises(FilitError, match=message):
+        filit_jax.train(data, tiny.config(setting), steps=steps, workdir=tmp_path)
+
+
+def test_the_work_directory_holds_logs_previews_and_a_trace(tmp_path, caplog):
+    config = tiny.config(
+        "train.preview_every=5", "train.checkpoint_every=3", "runtime.profile=true"
+    )
+    config.train.batch_size = 1
+    with caplog.at_level(logging.INFO, "filit_jax"):
+        filit_jax.train(tiny.blocks(), config, steps=10, workdir=tmp_path)
+    assert ("rounded up to 2" in caplog.text) == (jax.device_count() == 2)
+    assert sorted(p.name for p in (tmp_path / "previews").iterdir()) == [
+        "0000005.png",
+        "0000010.png",
+    ]
+    assert sorted(p.name for p in (tmp_path / "checkpoints").iterdir()) == ["10", "9"]
+    assert json.loads((tmp_path / "config.json").read_text())["train"]["steps"] == 10
+    assert "tables/stem/labels" in (tmp_path / "parameters.txt").read_text()
+    assert b"loss/d_real" in next(tmp_path.glob("tensorboard/events.*")).read_bytes()
+    assert list(tmp_path.glob("tensorboard/**/*.xplane.pb"))
+
+
+def test_the_moving_average_follows_its_formula(base):
+    recipe, state, constants = pretraining.starting_point(base, tiny.config(), {})
+    state, constants = devices.replicate((state, constants))
+    expected = base.modulation["stem"]["labels"]
+    with (
+        open_views(tiny.blocks(), base.scale) as views,
+        Crops(views, 16, 0, flip_table(tiny.blocks())).batches(2, range(4)) as batches,
+    ):
+        for done, batch in enumerate(devices.prefetch(batches)):
+            state, _ = parallel_step(recipe)(state, constants, batch)
+            decay = done / (done + 10)
+            expected = decay * expected + (1 - decay) * np.array(
+                state.g["modulation"]["stem"]["labels"]
+            )
+    np.testing.assert_allclose(state.g_average["modulation"]["stem"]["labels"], expected, atol=1e-6)
+
+
+def count_with(step, steps, hooks):
+    """Runs the loop with a toy step, from the state 0."""
+    batches = itertools.repeat(np.zeros(jax.local_device_count()), steps)
+    return loop.run(step, np.float32(0), batches, range(steps), "train", hooks)
+
+
+def losses(value):
+    names = ("g_adversarial", "g_perceptual", "d_real", "d_fake", "d_labelmix")
+    return Losses.single_from_model_output(**dict.fromkeys(names, value))
+
+
+def test_the_loop_logs_means_since_the_last_log():
+    logged = []
+    hooks = loop.Hooks(4, lambda step, means: logged.append((step, means["d_real"])))
+    assert count_with(lambda state, _: (state + 1, losses(state)), 6, hooks) == 6
+    assert logged == [(4, 1.5), (6, 4.5)]
+
+
+def test_a_weight_that_is_not_finite_is_never_saved():
+    saved = []
+    hooks = loop.Hooks(50, save_every=2, save=lambda step, _: saved.append(step))
+    with pytest.raises(FilitError, match="A weight is not finite at step 4"):
+        count_with(
+            lambda state, _: (jnp.where(state == 3, jnp.nan, state + 1), losses(state)), 9, hooks
+        )
+    assert saved == [2]
+
+
+def test_running_out_of_memory_names_the_setting():
+    with pytest.raises(FilitError, match=r"Out of memory\. Lower train\.batch_size"):
+        count_with(
+            lambda state, _: (jnp.ones((2**25, 2**25)).block_until_ready(), None), 1, loop.Hooks(1)
+        )

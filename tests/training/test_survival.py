@@ -1,0 +1,226 @@
+"""What can happen to a long job, done to real processes."""
+
+import os
+import random
+import resource
+import shutil
+import signal
+import socket
+import subprocess
+import time
+
+import jax
+import numpy as np
+import pytest
+
+import filit_jax
+from tests import tiny
+
+STEPS = 400
+
+
+class Job:
+    def __init__(self, folder, data):
+        self.folder, self.data = folder, data
+        self.model, self.checkpoints = folder / "model.safetensors", folder / "work/checkpoints"
+
+    def arguments(self, *settings, steps=STEPS):
+        settings = ("train.checkpoint_every=50", "runtime.log_every=5", *settings)
+        extra = [word for setting in settings for word in ("--set", setting)]
+        work = self.checkpoints.parent
+        return [
+            "train",
+            self.data,
+            "--out",
+            self.model,
+            "--workdir",
+            work,
+            "--steps",
+            steps,
+            *tiny.SET,
+            *extra,
+        ]
+
+    def run(self, *settings, steps=STEPS, **options):
+        return tiny.filit(*self.arguments(*settings, steps=steps), **options)
+
+    def saved_steps(self):
+        return sorted(int(p.name) for p in self.checkpoints.glob("*") if p.name.isdecimal())
+
+
+@pytest.fixture
+def start():
+    """Starts commands, each in a process group of its own, and ends any that a test leaves."""
+    started = []
+
+    def start(*arguments):
+        command = tiny.command(*arguments)
+        started.append(
+            subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+        )
+        return started[-1]
+
+    yield start
+    for process in started:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.communicate()
+
+
+def wait_for_training(process):
+    seen = ""
+    for line in process.stderr:
+        if line.startswith("train "):
+            return
+        seen += line
+    pytest.fail(seen)
+
+
+def finish(process, status=0):
+    errors = process.communicate(timeout=120)[1]
+    assert process.returncode == status, errors
+    assert "Traceback" not in errors
+    return errors
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    job = Job(folder, tiny.write(tiny.blocks(), folder / "data"))
+    job.run()
+    return job
+
+
+@pytest.fixture
+def job(tmp_path, unbroken):
+    return Job(tmp_path, unbroken.data)
+
+
+@pytest.fixture
+def finished_job(job, unbroken):
+    shutil.copytree(unbroken.checkpoints, job.checkpoints)
+    shutil.copy(unbroken.model, job.model)
+    return job
+
+
+def test_sigterm_and_ctrl_c_save_and_exit(job, unbroken, start):
+    for number, workers in ((signal.SIGTERM, 0), (signal.SIGINT, 1)):
+        process = start(
+            *job.arguments(f"runtime.workers={workers}", "train.checkpoint_every=0", steps=10**6)
+        )
+        wait_for_training(process)
+        os.killpg(process.pid, number)
+        errors = finish(process, 128 + number)
+        assert f"Stopped and saved at step {job.saved_steps()[-1]}." in errors
+    assert "Resuming" in job.run().stderr
+    assert job.model.read_bytes() == unbroken.model.read_bytes()
+
+
+def test_kill_9_at_any_moment_changes_nothing(job, unbroken, start):
+    chance = random.Random(0)
+    for in_a_save in (True, False, True, False):
+        process = start(*job.arguments("train.checkpoint_every=10"))
+        wait_for_training(process)
+        time.sleep(chance.uniform(0.2, 1.5))
+        while (
+            in_a_save and process.poll() is None and not any(job.checkpoints.glob("*0.orbax*tmp"))
+        ):
+            time.sleep(0.002)
+        process.kill()
+        finish(process, -signal.SIGKILL)
+    job.run()
+    assert job.model.read_bytes() == unbroken.model.read_bytes()
+    assert sorted(path.name for path in job.checkpoints.iterdir()) == ["350", "400"]
+
+
+@pytest.mark.parametrize("damage", ["cut", "flip"])
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(damage, finished_job, unbroken):
+    files = [path for path in (finished_job.checkpoints / "400").rglob("d/*") if path.is_file()]
+    for path in files:
+        content = np.fromfile(path, np.uint8)
+        content[len(content) // 2 :: 97] ^= 1
+        content[: len(content) // 2 if damage == "cut" else None].tofile(path)
+    assert "step 400 is damaged. Going back to step 350" in finished_job.run().stderr
+    assert finished_job.model.read_bytes() == unbroken.model.read_bytes()
+
+
+def test_a_full_disk_leaves_the_checkpoints_and_the_model_whole(finished_job, unbroken):
+    def fill():
+        # Writing past this size fails as it does on a full disk, and needs no mount to arrange.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, 12_000))
+
+    options = {"status": 1, "preexec_fn": fill}
+    assert "450: cannot be written" in finished_job.run(steps=450, **options).stderr
+    assert "model.safetensors: cannot be written" in finished_job.run(**options).stderr
+    assert finished_job.model.read_bytes() == unbroken.model.read_bytes()
+    assert sorted(path.name for path in finished_job.folder.iterdir()) == [
+        "model.safetensors",
+        "work",
+    ]
+    assert sorted(path.name for path in finished_job.checkpoints.iterdir()) == ["350", "400"]
+    assert "Resuming from step 400" in finished_job.run().stderr
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_before_it_saves(job):
+    errors = job.run(
+        "train.g_rate=2e9", "train.d_rate=2e9", "train.checkpoint_every=1", status=1
+    ).stderr
+    step = int(errors.partition("not finite at step ")[2].partition(",")[0])
+    assert job.saved_steps()[-1] == step - 1
+    assert not job.model.exists()
+
+
+def test_a_second_job_in_one_work_directory_is_refused(job, start):
+    first = start(*job.arguments("runtime.log_every=500", steps=10**6))
+    wait_for_training(first)
+    assert "another job is using this work directory" in job.run(status=1).stderr
+    assert first.poll() is None
+
+
+def cluster(start, *commands):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    flags = ("--coordinator", address, "--num-processes", len(commands), "--process-id")
+    return [start(*arguments, *flags, number) for number, arguments in enumerate(commands)]
+
+
+def assert_same_training(path, other):
+    """In a few weights, Adam turns the rounding of a gradient that should be 0 into a step."""
+    ours, theirs = (filit_jax.load(p) for p in (path, other))
+    a, b = (
+        np.concatenate([x.ravel() for x in jax.tree.leaves(m.tensors())]) for m in (ours, theirs)
+    )
+    assert np.mean(np.abs(a - b) < 1e-4) > 0.95
+    labels = tiny.blocks().pairs[0].labels()
+    assert np.abs(ours.generate(labels).astype(int) - theirs.generate(labels)).max() <= 2
+
+
+def test_two_processes_equal_one_and_resume_on_one_device(job, start, tmp_path):
+    # Each has a folder of its own, as on hosts that share no disk.
+    second, alone = (Job(tmp_path / name, job.data) for name in ("second", "alone"))
+    for process in cluster(start, job.arguments(steps=4), second.arguments(steps=4)):
+        finish(process)
+    assert not second.folder.exists()
+    alone.run(steps=4)
+    assert_same_training(job.model, alone.model)
+
+    assert "Resuming from step 4" in job.run(steps=6).stderr
+    alone.run(steps=6)
+    assert_same_training(job.model, alone.model)
+
+
+def test_a_signal_to_one_process_stops_both_and_they_resume(job, start):
+    arguments = job.arguments("train.checkpoint_every=0", steps=10**6)
+    first, second = cluster(start, arguments, arguments)
+    wait_for_training(first)
+    second.terminate()
+    messages = [finish(process, 128 + signal.SIGTERM) for process in (first, second)]
+    (step,) = job.saved_steps()
+    assert all(f"saved at step {step}." in message for message in messages)
+
+    arguments = job.arguments(steps=step + 2)
+    assert f"Resuming from step {step}" in "".join(
+        map(finish, cluster(start, arguments, arguments))
+    )
+    assert job.saved_steps() == [step, step + 2]
