@@ -13,6 +13,7 @@ from filit_jax.data.paper_tasks import ADE20K_TASKS
 
 def get_config() -> ConfigDict:
     config = preset("paper")
+    config.data.base = "ADEChallengeData2016"
     config.data.tfds = "ade20k_semantic"
     config.tasks.classes = ADE20K_TASKS
     return config

@@ -114,7 +114,7 @@ _PRESETS: dict[str, list[dict[str, Any]]] = {
         {
             "discriminator": {"widths": (16, 32, 48), "final_width": 16},
             "perceptual": {"network": "pyramid", "level_weights": (0.5, 0.3, 0.2)},
-            "train": {"steps": 1200, "g_rate": 2e-3, "preview_every": 0},
+            "train": {"steps": 1000, "g_rate": 2e-3, "preview_every": 0},
             "learn": {"steps": 150},
             "data": {"base": "landscapes", "scenes": 200},
             "tasks": {"folders": ("lavender", "maples"), "folder_shots": 5, "pictures": 2},

@@ -7,6 +7,8 @@ import pytest
 # Inherited by the processes that tests launch. No test may look for a cloud's metadata server.
 os.environ.update(TPU_SKIP_MDS_QUERY="1", NO_GCE_CHECK="true")
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
+# The tests spend most of their time compiling tiny programs.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 jax.config.update("jax_platforms", os.environ["JAX_PLATFORMS"])
 # So that everything run in this process is also a test of several devices.
 jax.config.update("jax_num_cpu_devices", 2)
@@ -22,6 +24,8 @@ def private_cache(tmp_path_factory):
     os.environ["FILIT_CACHE"] = str(folder / "cache")
     jax.config.update("jax_compilation_cache_dir", str(folder / "cache/compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    # A size limit also makes the cache take a lock, which the workers need.
+    jax.config.update("jax_compilation_cache_max_size", 2**31)
 
 
 @pytest.fixture(scope="session")

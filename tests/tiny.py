@@ -90,10 +90,10 @@ def command(*arguments):
     return [sys.executable, "-m", "filit_jax.cli", *map(str, arguments)]
 
 
-def filit(*arguments, status=0, **options):
+def filit(*arguments, status=0, launcher=(), **options):
     """Runs the command in a process of its own."""
     done = subprocess.run(
-        command(*arguments), capture_output=True, text=True, timeout=600, **options
+        [*launcher, *command(*arguments)], capture_output=True, text=True, timeout=240, **options
     )
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr, done.stderr

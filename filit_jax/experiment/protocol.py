@@ -32,7 +32,6 @@ logger = logging.getLogger(__name__)
 _FREE = (
     "runtime.",
     "data.root",
-    "data.base",
     "data.tfds_dir",
     "data.download",
     "perceptual.weights",

@@ -37,8 +37,11 @@ def plan_stages(config: ConfigDict, root: str) -> list[Stage]:
     data, tasks = config.data, config.tasks
     if not root and (tasks.folders or not data.tfds):
         raise FilitError("No data is named. Set --config.data.root to its folder.")
+    base = Path(root, data.base)
+    if data.tfds and not base.exists():
+        base = Path(root)  # The data set itself, under any name: a builder checks what it is given.
     train, test = open_source(
-        str(Path(root, data.base)) if root else "",
+        str(base) if root else "",
         tfds=data.tfds,
         image_feature=data.image_feature,
         label_feature=data.label_feature,

@@ -2,11 +2,11 @@
 
 import os
 import random
-import resource
 import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
 
 import jax
@@ -145,11 +145,12 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(damage, finished_job,
 
 
 def test_a_full_disk_leaves_the_checkpoints_and_the_model_whole(finished_job, unbroken):
-    def fill():
-        # Writing past this size fails as it does on a full disk, and needs no mount to arrange.
-        resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, 12_000))
-
-    options = {"status": 1, "preexec_fn": fill}
+    # Writing past this size fails as it does on a full disk, and needs no mount to arrange.
+    limit = "import os, resource as r, sys; r.setrlimit(r.RLIMIT_FSIZE, (12_000,) * 2); "
+    options = {
+        "status": 1,
+        "launcher": [sys.executable, "-c", limit + "os.execv(sys.argv[1], sys.argv[1:])"],
+    }
     assert "450: cannot be written" in finished_job.run(steps=450, **options).stderr
     assert "model.safetensors: cannot be written" in finished_job.run(**options).stderr
     assert finished_job.model.read_bytes() == unbroken.model.read_bytes()
