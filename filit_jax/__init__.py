@@ -7,28 +7,49 @@ if TYPE_CHECKING:
     from filit_jax.config import preset
     from filit_jax.data.reading import read_dataset
     from filit_jax.errors import FilitError
+    from filit_jax.model.editing import blend, compare, forget
     from filit_jax.model.file import load, save
     from filit_jax.model.model import Model
+    from filit_jax.model.packs import Pack, add, load_pack, pack, save_pack
     from filit_jax.training.learning import learn
     from filit_jax.training.pretraining import train
 
 __version__ = "0.1.0"
-__all__ = ["FilitError", "Model", "learn", "load", "preset", "read_dataset", "save", "train"]
+__all__ = [
+    "FilitError",
+    "Model",
+    "Pack",
+    "add",
+    "blend",
+    "compare",
+    "forget",
+    "learn",
+    "load",
+    "load_pack",
+    "pack",
+    "preset",
+    "read_dataset",
+    "save",
+    "save_pack",
+    "train",
+]
 
 # Resolved on first use, so that `filit --help` does not wait for JAX.
 _HOMES = {
-    "FilitError": "errors",
-    "Model": "model.model",
-    "learn": "training.learning",
-    "load": "model.file",
-    "preset": "config",
-    "read_dataset": "data.reading",
-    "save": "model.file",
-    "train": "training.pretraining",
+    "config": ["preset"],
+    "data.reading": ["read_dataset"],
+    "errors": ["FilitError"],
+    "model.editing": ["blend", "compare", "forget"],
+    "model.file": ["load", "save"],
+    "model.model": ["Model"],
+    "model.packs": ["Pack", "add", "load_pack", "pack", "save_pack"],
+    "training.learning": ["learn"],
+    "training.pretraining": ["train"],
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

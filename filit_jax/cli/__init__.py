@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from filit_jax.cli import check, demo, generate, info, learn, train
+from filit_jax.cli import check, classes, demo, generate, info, learn, train
 from filit_jax.cli.reporting import reported
 
 app = typer.Typer(
@@ -14,7 +14,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, check.check, train.train, learn.learn, generate.generate, info.info):
+for command in (
+    *(demo.demo, check.check, train.train, learn.learn, generate.generate, info.info),
+    *(classes.pack, classes.add, classes.forget, classes.blend, classes.verify),
+):
     app.command()(command)
 
 

@@ -2,41 +2,54 @@
 
 import dataclasses
 import json
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
-from filit_jax.cli import options
+
+def _facts(path: Path) -> dict[str, Any]:
+    from filit_jax.model import container, packs
+    from filit_jax.model.file import load
+    from filit_jax.model.tensors import row_size
+
+    loaded: Any
+    try:
+        loaded = load(path)
+        facts = {"kind": "model", "parameters": loaded.parameters, **loaded.architecture()}
+    except container.OtherKindError:
+        loaded = packs.load_pack(path)
+        facts = {"kind": "pack", "parameters": row_size(loaded.modulation) * len(loaded.classes)}
+    return facts | {
+        "parameters_per_class": row_size(loaded.modulation),
+        "base_hash": loaded.base_hash,
+        "classes": loaded.classes,
+        "class_info": [dataclasses.asdict(each) for each in loaded.class_info],
+    }
+
+
+def _note(record: dict[str, Any]) -> str:
+    if record["blended_from"]:
+        return f"  (a blend of {', '.join(map(repr, record['blended_from']))})"
+    if record["added"]:
+        return f"  (added, from {record['donor']!r})" if record["donor"] else "  (added)"
+    return "" if record["seen"] else "  (had no pixels, so is untrained)"
 
 
 def info(
-    model: options.ModelFile,
+    path: Annotated[Path, typer.Argument(metavar="MODEL_OR_PACK")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Show a model's classes and sizes."""
-    from filit_jax.model.file import load
-
-    loaded = load(model)
+    """Show the classes and sizes of a model or a pack."""
+    facts = _facts(path)
     if as_json:
-        facts = {
-            "classes": loaded.classes,
-            "parameters": loaded.parameters,
-            "parameters_per_class": loaded.parameters_per_class,
-            "base_hash": loaded.base_hash,
-            **loaded.architecture(),
-            "class_info": [dataclasses.asdict(each) for each in loaded.class_info],
-        }
         print(json.dumps(facts, indent=2))
         return
-    print(f"Generator   {loaded.parameters:,} parameters, {loaded.parameters_per_class:,} a class")
-    print(f"Scale       {loaded.scale.size} pixels, rule {loaded.scale.rule!r}")
-    print(f"Perceptual  {loaded.perceptual.network!r}")
-    print(f"Base        {loaded.base_hash[:16]}")
-    print(f"Classes     {len(loaded.classes)}")
-    for row, each in enumerate(loaded.class_info):
-        note = ""
-        if each.added:
-            note = f"  (added, from {each.donor!r})" if each.donor else "  (added)"
-        elif row and not each.seen:
-            note = "  (had no pixels, so is untrained)"
-        print(f"{row:6}  {each.name}{note}")
+    print(f"Parameters  {facts['parameters']:,}; {facts['parameters_per_class']:,} a class")
+    if facts["kind"] == "model":
+        print(f"Scale       {facts['scale']['size']!r} pixels, rule {facts['scale']['rule']!r}")
+        print(f"Perceptual  {facts['perceptual']['network']!r}")
+    print(f"Base        {facts['base_hash'][:16]!r}")
+    print(f"Classes     {len(facts['classes'])}")
+    for row, record in enumerate(facts["class_info"]):
+        print(f"{row:6}  {record['name']}{_note(record)}")

@@ -56,9 +56,7 @@ def learn(
                 f"{setting}: learn takes only learn.*, runtime.* and perceptual.weights."
             )
     config = configs.resolve(config, "learn", steps, seed)
-    options.check_writable(out)
-    if out.exists() and model.exists() and out.samefile(model):
-        raise FilitError(f"{out}: is the model being read. Give --out another name.")
+    options.check_writable(out, model)
     runtime.tune_process()
 
     from filit_jax.model.file import load, save

@@ -21,10 +21,12 @@ Settings = Annotated[
 ]
 
 
-def check_writable(out: Path) -> None:
-    """Refuses an output file that could not be written, before any training is spent on it."""
+def check_writable(out: Path, *inputs: Path) -> None:
+    """Refuses an output file that is an input or could not be written, before any work is done."""
     if out.is_dir():
         raise FilitError(f"{out}: is a folder. --out takes a file, such as model.safetensors.")
+    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+        raise FilitError(f"{out}: is a file being read. Give --out another name.")
     folder = next(parent for parent in out.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise FilitError(f"{out}: cannot be written, since {folder} is not a writable folder.")

@@ -4,13 +4,12 @@ import dataclasses
 import itertools
 from pathlib import Path
 
-import jax
 import numpy as np
 
 from filit_jax.data.views import View, view_of
 from filit_jax.experiment.stages import Stage
 from filit_jax.model.model import Model
-from filit_jax.model.tensors import digest
+from filit_jax.model.tensors import digest, take_rows
 from filit_jax.sheets import colour_labels, contact_sheet, save_png
 
 _PER_LINE = 2
@@ -18,7 +17,7 @@ _PER_LINE = 2
 
 def keeps_weights(older: Model, newer: Model) -> bool:
     """Whether every weight of `older` is in `newer`, bit for bit."""
-    rows = jax.tree.map(lambda table: table[: len(older.classes)], newer.modulation)
+    rows = take_rows(newer.modulation, slice(len(older.classes)))
     return digest(older.tensors()) == digest(newer.tensors() | {"modulation": rows})
 
 

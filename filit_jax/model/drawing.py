@@ -11,6 +11,7 @@ import numpy as np
 from filit_jax.data.positions import positional_map
 from filit_jax.data.scale import resize_labels, resize_photo
 from filit_jax.errors import FilitError
+from filit_jax.model.tensors import take_rows
 from filit_jax.nets.compute import Compute, choose_compute
 from filit_jax.nets.generator import Generator, GeneratorLayout, draw_noise
 
@@ -55,7 +56,7 @@ class Painter:
     def _place_rows(self, rows: tuple[int, ...]) -> dict:
         capacity = max(_FEWEST_ROWS, 1 << (len(rows) - 1).bit_length())
         padded = np.resize(rows, capacity)
-        return jax.device_put(jax.tree.map(lambda table: table[padded], self._modulation))
+        return jax.device_put(take_rows(self._modulation, padded))
 
     def draw(
         self, labels: np.ndarray, shape: tuple[int, int], noise: str, precision: str

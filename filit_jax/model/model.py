@@ -2,15 +2,17 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
+from filit_jax.data.classes import class_key, rows_by_name
 from filit_jax.data.scale import Scale
 from filit_jax.errors import FilitError
 from filit_jax.model.drawing import Painter
-from filit_jax.model.tensors import digest
+from filit_jax.model.tensors import digest, row_size, take_rows
 from filit_jax.nets.discriminator import DiscriminatorLayout
 from filit_jax.nets.generator import GeneratorLayout
 
@@ -95,14 +97,32 @@ class Model:
     @property
     def parameters_per_class(self) -> int:
         """How many parameters a class adds."""
-        return sum(leaf[0].size for leaf in jax.tree.leaves(self.modulation))
+        return row_size(self.modulation)
 
     @functools.cached_property
     def base_hash(self) -> str:
         """A SHA-256 that two models share exactly when they grew from the same base."""
         rows = self.base_rows
-        tensors = self.tensors() | {"modulation": jax.tree.map(lambda t: t[:rows], self.modulation)}
+        tensors = self.tensors() | {"modulation": take_rows(self.modulation, slice(rows))}
         return digest(tensors, [self.architecture(), self.classes[:rows]])
+
+    def rows_of(self, names: Sequence[str]) -> list[int]:
+        """Returns the rows of the classes `names`, each once, or refuses a name that it lacks."""
+        names = [names] if isinstance(names, str) else names
+        rows = rows_by_name(names, self.classes).tolist()
+        if -1 in rows:
+            raise FilitError(f"The model has no class {names[rows.index(-1)]!r}.")
+        return list(dict.fromkeys(rows))
+
+    def with_classes(self, records: Sequence[ClassInfo], rows: dict) -> "Model":
+        """Returns this model with more classes, given their records and their tables' rows."""
+        taken = set(map(class_key, self.classes))
+        for record in records:
+            if class_key(record.name) in taken:
+                raise FilitError(f"The model already has {record.name!r}.")
+            taken.add(class_key(record.name))
+        tables = jax.tree.map(lambda *parts: np.concatenate(parts), self.modulation, rows)
+        return dataclasses.replace(self, class_info=(*self.class_info, *records), modulation=tables)
 
     def architecture(self) -> dict[str, Any]:
         """The layouts, the resize rule and the perceptual network, as plain values."""

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Mapping
 from typing import Any
 
+import jax
 import numpy as np
 from flax import traverse_util
 
@@ -14,6 +16,16 @@ def named(tree: Mapping[str, Any]) -> dict[str, np.ndarray]:
     # safetensors writes an array's memory as it lies, and so would scramble a transposed one.
     flat = traverse_util.flatten_dict(dict(tree), sep="/")
     return {name: np.asarray(tensor, order="C") for name, tensor in flat.items()}
+
+
+def take_rows(tables: dict, rows: Any) -> dict:
+    """Indexes every table along its class axis."""
+    return jax.tree.map(lambda table: table[rows], tables)
+
+
+def row_size(tables: dict) -> int:
+    """Returns how many numbers one class has in all the tables."""
+    return sum(math.prod(table.shape[1:]) for table in jax.tree.leaves(tables))
 
 
 def digest(tree: Mapping[str, Any], facts: Any = None) -> str:

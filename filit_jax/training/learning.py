@@ -4,7 +4,6 @@ import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
 
-import jax
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -15,6 +14,7 @@ from filit_jax.data.pipeline import Crops, flip_table
 from filit_jax.data.shots import shot_views
 from filit_jax.errors import FilitError
 from filit_jax.model.model import ClassInfo, Model
+from filit_jax.model.tensors import take_rows
 from filit_jax.nets.generator import initial_generator
 from filit_jax.training import devices, loop, transfer
 from filit_jax.training.perception import load_perceptual
@@ -72,14 +72,11 @@ def grow(model: Model, added: Sequence[ClassInfo], seed: int) -> Model:
     """Appends classes as copies of their donors or, if they have none, with fresh rows."""
     donors = [info.donor for info in added if info.donor]
     if donors:
-        rows = jax.tree.map(
-            lambda table: table[rows_by_name(donors, model.classes)], model.modulation
-        )
+        rows = take_rows(model.modulation, rows_by_name(donors, model.classes))
     else:
         random = np.random.default_rng([seed, len(model.classes)])
         rows = initial_generator(random, model.generator_layout, len(added))["modulation"]
-    tables = jax.tree.map(lambda *parts: np.concatenate(parts), model.modulation, rows)
-    return dataclasses.replace(model, class_info=(*model.class_info, *added), modulation=tables)
+    return model.with_classes(added, rows)
 
 
 def starting_point(
@@ -98,7 +95,7 @@ def starting_point(
         decay_steps=steps if config.learn.cosine_decay else 0,
     )
     real = rows < classes
-    tables = jax.tree.map(lambda table: table[np.where(real, rows, 0)], grown.modulation)
+    tables = take_rows(grown.modulation, np.where(real, rows, 0))
 
     # The stored discriminator is the base's, so every added class takes its donor's channel. One
     # without a donor takes that of "unlabelled", which nothing was ever trained towards.
@@ -106,7 +103,7 @@ def starting_point(
     sources = np.where(rows < base, rows, 0)
     sources[base:classes] = rows_by_name(donors, grown.classes)
     d = grown.discriminator["params"]
-    head = jax.tree.map(lambda leaf: leaf[np.concatenate([[0], sources + 1])], d["head"])
+    head = take_rows(d["head"], np.concatenate([[0], sources + 1]))
     state = initial_state(
         recipe,
         {"modulation": tables},
@@ -183,5 +180,5 @@ def learn(
         state = loop.run(
             lambda s, b: step(s, constants, b), state, batches, range(count), "learn", hooks
         )
-    tables = jax.tree.map(lambda table: table[: len(grown.classes)], state.g["modulation"])
+    tables = take_rows(state.g["modulation"], slice(len(grown.classes)))
     return dataclasses.replace(grown, modulation=tables, batch_stats=state.batch_stats)

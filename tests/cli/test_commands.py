@@ -140,7 +140,7 @@ def test_an_untrained_model_needs_no_weights_and_can_learn(data, tmp_path):
     [
         ("generate MODEL bare --out out", "class list"),
         ("generate absent.safetensors data --out out", "absent.safetensors: there is no such"),
-        ("learn MODEL data --out MODEL", "is the model being read"),
+        ("learn MODEL data --out MODEL", "is a file being read"),
         ("learn MODEL data --out new --set scale.size=32", "learn takes only"),
         ("train data --out data", "data: is a folder"),
         ("train data --out new --preset huge", "no preset 'huge'"),

@@ -1,0 +1,111 @@
+"""Removing, mixing and comparing classes. A class is nothing but its rows, so none of it trains."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from filit_jax.data.classes import class_key, clean_name, rows_by_name
+from filit_jax.errors import FilitError
+from filit_jax.model.model import ClassInfo, Model
+from filit_jax.model.tensors import digest, take_rows
+
+
+def _added_rows(model: Model, names: Sequence[str]) -> list[int]:
+    rows = model.rows_of(names)
+    for row in rows:
+        if not model.class_info[row].added:
+            raise FilitError(
+                f"{model.classes[row]!r} is a base class. What it taught is spread through the "
+                "shared weights, so only training a base without it can erase it."
+            )
+    return rows
+
+
+def influenced(model: Model, names: Sequence[str]) -> list[str]:
+    """Returns the other classes that were blended from one of `names` or learned beside one."""
+    rows = _added_rows(model, names)
+    keys = {class_key(model.classes[row]) for row in rows}
+    return [
+        info.name
+        for row, info in enumerate(model.class_info)
+        if row not in rows and keys & set(map(class_key, info.learned_beside + info.blended_from))
+    ]
+
+
+def forget(model: Model, names: Sequence[str]) -> Model:
+    """Returns `model` without the rows of the added classes `names`, and without those names."""
+    rows = _added_rows(model, names)
+    keys = {class_key(model.classes[row]) for row in rows}
+    kept = [row for row in range(len(model.classes)) if row not in rows]
+
+    def others(related: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(name for name in related if class_key(name) not in keys)
+
+    records = tuple(
+        dataclasses.replace(
+            info, learned_beside=others(info.learned_beside), blended_from=others(info.blended_from)
+        )
+        for info in (model.class_info[row] for row in kept)
+    )
+    return dataclasses.replace(
+        model, class_info=records, modulation=take_rows(model.modulation, kept)
+    )
+
+
+def blend(model: Model, first: str, second: str, name: str, weight: float = 0.5) -> Model:
+    """Adds a class `name` whose rows lie `weight` of the way from `first`'s to `second`'s."""
+    if not 0 <= weight <= 1:
+        raise FilitError(f"The weight is {weight}, but must be from 0 to 1.")
+    rows = [*model.rows_of([first]), *model.rows_of([second])]
+    parents = [model.class_info[row] for row in rows]
+    nearer = parents[weight > 0.5]
+    record = ClassInfo(
+        clean_name(name, "The blend's name"),
+        added=True,
+        seen=all(parent.seen for parent in parents),
+        donor=nearer.donor if nearer.added else nearer.name,
+        # Inherited, so that erasing a class names everything that carries a trace of it.
+        learned_beside=tuple(dict.fromkeys(n for p in parents for n in p.learned_beside)),
+        blended_from=tuple(dict.fromkeys(n for p in parents for n in (p.name, *p.blended_from))),
+    )
+    shares = np.array([[1 - weight, weight]], np.float32)
+    mixed = jax.tree.map(lambda table: np.tensordot(shares, table[rows], 1), model.modulation)
+    return model.with_classes([record], mixed)
+
+
+class Comparison(NamedTuple):
+    """Class names, by how two models draw them."""
+
+    identical: list[str]
+    different: list[str]
+    only_first: list[str]
+    only_second: list[str]
+
+
+def compare(first: Model, second: Model) -> Comparison:
+    """Sorts the classes by whether every number that draws them is the same in both models."""
+
+    def shared(model: Model) -> str:
+        facts = [model.architecture()[part] for part in ("generator", "scale")]
+        return digest({"params": model.params, "batch_stats": model.batch_stats}, facts)
+
+    same_base, result = shared(first) == shared(second), Comparison([], [], [], [])
+    for row, other in enumerate(rows_by_name(first.classes, second.classes)):
+        if other < 0:
+            group = result.only_first
+        else:
+            ours, theirs = take_rows(first.modulation, [row]), take_rows(second.modulation, [other])
+            group = (
+                result.identical
+                if same_base and digest(ours) == digest(theirs)
+                else result.different
+            )
+        group.append(first.class_info[row].name)
+    lacking = rows_by_name(second.classes, first.classes) < 0
+    result.only_second.extend(
+        name for name, new in zip(second.classes, lacking, strict=True) if new
+    )
+    return result
