@@ -28,7 +28,7 @@ def _defaults() -> dict[str, Any]:
         "discriminator": {"widths": (24, 32, 64, 96), "final_width": 16},
         "perceptual": {"network": "vgg16", "weights": "", "level_weights": (1 / 8, 1 / 4, 1 / 2)},
         "train": {
-            "steps": 3400,
+            "steps": 3000,
             "epochs": 100,
             "batch_size": 4,
             "g_rate": 1e-3,

@@ -1,7 +1,6 @@
 """Settings of the whole process. The commands apply them; importing the package changes nothing."""
 
 import ctypes
-import gc
 import ipaddress
 import platform
 
@@ -21,9 +20,6 @@ def tune_process() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1)):
             mallopt(option, value)
-
-    # Importing and tracing make millions of lasting objects, which each collection would scan.
-    gc.set_threshold(100_000)
 
     import jax
 
