@@ -24,6 +24,7 @@ class _StoredPair:
     name: str
     photo_blob: Blob
     label_map: Labels
+    checksum: int
 
     def photo(self) -> np.ndarray:
         return read_photo(self.photo_blob)
@@ -63,8 +64,8 @@ def check_pairs(listing: Listing, items: Sequence[Item], where: str, key: str) -
     )
     names = unique_names([item.name for item, _ in measured])
     pairs = tuple(
-        _StoredPair(name, item.photo, item.labels)
-        for name, (item, _) in zip(names, measured, strict=True)
+        _StoredPair(name, item.photo, item.labels, facts.checksum)
+        for name, (item, facts) in zip(names, measured, strict=True)
         if item.photo
     )
     renumbered, differing = _compare_palettes(measured)

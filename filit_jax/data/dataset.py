@@ -1,6 +1,7 @@
 """The one form that every kind of data takes once it is read."""
 
 import dataclasses
+import zlib
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
@@ -19,6 +20,10 @@ class Pair(Protocol):
     def name(self) -> str:
         """The relative path without its suffix, with forward slashes."""
 
+    @property
+    def checksum(self) -> int:
+        """Changes when the photo or the labels do, and not when the files are copied."""
+
     def photo(self) -> np.ndarray:
         """Returns uint8 [H, W, 3], upright."""
 
@@ -31,6 +36,10 @@ class _MemoryPair:
     name: str
     pixels: np.ndarray
     indices: np.ndarray
+
+    @property
+    def checksum(self) -> int:
+        return zlib.crc32(self.indices.tobytes(), zlib.crc32(self.pixels.tobytes()))
 
     def photo(self) -> np.ndarray:
         return self.pixels
@@ -47,6 +56,10 @@ class _RelabelledPair:
     @property
     def name(self) -> str:
         return self.pair.name
+
+    @property
+    def checksum(self) -> int:
+        return self.pair.checksum
 
     def photo(self) -> np.ndarray:
         return self.pair.photo()

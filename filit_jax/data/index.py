@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import logging
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -32,6 +33,7 @@ class Facts(NamedTuple):
       blended: the classes that look like the work of a smoothing resize.
       palette: as in `Decoded`.
       white: as in `Decoded`.
+      checksum: of the photo's file and of the labels.
     """
 
     rows: Sequence[int]
@@ -41,6 +43,7 @@ class Facts(NamedTuple):
     blended: Sequence[int]
     palette: Sequence[Sequence[int]]
     white: str
+    checksum: int
 
 
 def index(items: Sequence[Item], classes: Sequence[str], key: str) -> Iterator[Facts | FilitError]:
@@ -85,13 +88,19 @@ def _load(name: str) -> dict[str, Facts]:
 def _measure(item: Item) -> Facts:
     assert item.photo is not None
     labels, palette, white = item.labels.decode()
-    counts = np.bincount(*runs(labels)).astype(np.int64)
+    values, lengths = runs(labels)
+    counts = np.bincount(values, lengths).astype(np.int64)
     rows = np.flatnonzero(counts)
     blended = (
         _blended(labels, counts) if isinstance(item.labels, MaskFile) and len(rows) > 2 else []
     )
     photo = probe_photo(item.photo)
-    return Facts(rows.tolist(), counts[rows].tolist(), labels.shape, photo, blended, palette, white)
+    checksum = zlib.crc32(
+        np.stack([values, lengths]).astype("<i8").tobytes(), zlib.crc32(item.photo.read())
+    )
+    return Facts(
+        rows.tolist(), counts[rows].tolist(), labels.shape, photo, blended, palette, white, checksum
+    )
 
 
 def _blended(labels: np.ndarray, counts: np.ndarray) -> list[int]:

@@ -1,11 +1,13 @@
 """Preparing a TFDS source, and reading its records as pairs."""
 
 import dataclasses
+import functools
 import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 import tensorflow_datasets as tfds
 
@@ -33,13 +35,15 @@ def prepare(name: str, root: str, download: bool, tfds_dir: str) -> tfds.core.Da
         raise FilitError('TFDS\'s scene_parse150 holds instance masks. Use "ade20k_semantic".')
     try:
         if ours := BUILDERS.get(name):
-            builder = ours(root=root if present else "", data_dir=data_dir)
+            create = functools.partial(ours, root=root if present else "", data_dir=data_dir)
+            builder = create()
             # A mistyped root must not fall back on an earlier download.
             if not (present or download or (builder.is_prepared() and not root)):
                 where = f"is not at {printable(root)}" if root else "has not been named"
                 raise FilitError(f"{ours.TITLE} {where}.\n{ours.directions()}")
         else:
-            builder = tfds.builder(name, data_dir=data_dir, try_gcs=False)
+            create = functools.partial(tfds.builder, name, data_dir=data_dir, try_gcs=False)
+            builder = create()
             if not (builder.is_prepared() or download):
                 raise FilitError(
                     f"{builder.data_dir}: the TFDS source {quoted(name)} is not prepared here. "
@@ -47,7 +51,12 @@ def prepare(name: str, root: str, download: bool, tfds_dir: str) -> tfds.core.Da
                 )
         if not builder.is_prepared():
             config = tfds.download.DownloadConfig(try_download_gcs=False, manual_dir=root or None)
-            builder.download_and_prepare(download_config=config, file_format="array_record")
+            # The processes of a job may share this disk. Those that wait then find the work done.
+            Path(builder.data_dir_root).mkdir(parents=True, exist_ok=True)
+            with filelock.FileLock(Path(builder.data_dir_root) / ".filit_jax.lock"):
+                builder = create()
+                if not builder.is_prepared():
+                    builder.download_and_prepare(download_config=config, file_format="array_record")
     except tfds.core.DatasetNotFoundError as error:
         raise FilitError(f"TFDS has no source called {quoted(name)}.") from error
     except (ImportError, OSError, AssertionError, ValueError, tfds.download.DownloadError) as error:

@@ -53,6 +53,10 @@ class _RenamedPair:
     name: str
     pair: Pair
 
+    @property
+    def checksum(self) -> int:
+        return self.pair.checksum
+
     def photo(self) -> np.ndarray:
         return self.pair.photo()
 

@@ -47,10 +47,10 @@ def _checkpointer() -> Iterator[ocp.Checkpointer]:
 
 
 class Checkpoints:
-    """The two newest states in `folder`, each with the settings that it was trained under."""
+    """The two newest states of a work directory, each with the settings it was trained under."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder.resolve()
+    def __init__(self, workdir: Path) -> None:
+        self._folder = workdir.resolve() / "checkpoints"
 
     def _steps(self) -> list[int]:
         return sorted(int(path.name) for path in self._folder.glob("*") if path.name.isdecimal())

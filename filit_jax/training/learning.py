@@ -22,9 +22,9 @@ from filit_jax.training.step import (
     Constants,
     Recipe,
     State,
+    bound_step,
     initial_state,
     make_recipe,
-    parallel_step,
 )
 
 logger = logging.getLogger(__name__)
@@ -142,6 +142,12 @@ def learn(
     new_rows = tuple(range(first, first + len(names)))
     shots = shots.in_rows_of(model.classes + names)
     shots = shots.select(np.flatnonzero(shots.pixels[:, first:].sum(axis=1)))
+    pixels = shots.pixels.sum(axis=0)
+    for info, count in zip(model.class_info[1:], pixels[1:], strict=False):
+        if count and not info.seen:
+            logger.warning(
+                "The base has %r but never saw it. Learn it under a new name.", info.name
+            )
     views = shot_views(shots, new_rows, model.scale, config.learn.zoom)
     perceptual, weights = load_perceptual(model.perceptual, config.perceptual.weights)
 
@@ -152,9 +158,7 @@ def learn(
         )
         nearest = devices.from_writer(transfer.nearest_donors(looks[first:], model.prototypes))
         donors = [model.classes[row] for row in nearest]
-    shown = [
-        shots.classes[r] for r in np.flatnonzero(shots.pixels.sum(axis=0)) if r >= model.base_rows
-    ]
+    shown = [shots.classes[row] for row in np.flatnonzero(pixels) if row >= model.base_rows]
     added = [
         ClassInfo(
             name, added=True, donor=donor, learned_beside=tuple(n for n in shown if n != name)
@@ -172,13 +176,12 @@ def learn(
     if count == 0:
         return grown
     recipe, state, constants = starting_point(grown, first, config, weights, count)
-    step, constants = parallel_step(recipe), devices.replicate(constants)
     flips = flip_table(shots) if config.learn.flip else None
     crops = Crops(views, model.scale.size, config.seed, flips, focus=new_rows)
     hooks = loop.Hooks(config.runtime.log_every)
     with crops.batches(batch_size, range(count), devices.shard()) as batches:
         state = loop.run(
-            lambda s, b: step(s, constants, b), state, batches, range(count), "learn", hooks
+            bound_step(recipe, constants), state, batches, range(count), "learn", hooks
         )
     tables = take_rows(state.g["modulation"], slice(len(grown.classes)))
     return dataclasses.replace(grown, modulation=tables, batch_stats=state.batch_stats)

@@ -1,11 +1,8 @@
 """Pre-training a base: every weight, on all of its classes."""
 
-import contextlib
 import dataclasses
 import functools
-import logging
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -26,14 +23,12 @@ from filit_jax.training.step import (
     Constants,
     Recipe,
     State,
+    bound_step,
     initial_state,
     make_recipe,
     parallel_statistics,
-    parallel_step,
 )
-from filit_jax.training.workdir import claim, training_settings
-
-logger = logging.getLogger(__name__)
+from filit_jax.training.workdir import training_settings
 
 
 def initial_model(dataset: Dataset, config: ConfigDict) -> Model:
@@ -87,23 +82,6 @@ def _snapshot(
     )
 
 
-def _resume(
-    checkpoints: Any, state: State, settings: dict[str, Any], wanted: int
-) -> tuple[State, int]:
-    """Returns the writer's newest state, or `state`, and the run's batch size, in every process."""
-    restored = checkpoints.restore(state, settings) if checkpoints else None
-    recorded = 0
-    if restored:
-        state, recorded = restored[0], restored[1]["global batch"]
-        logger.info("Resuming from step %d.", state.step)
-    state, recorded = devices.from_writer((state, np.int32(recorded)))
-    if recorded % jax.device_count():
-        raise FilitError(
-            f"The run's batch of {recorded} cannot be split over {jax.device_count()} devices."
-        )
-    return state, int(recorded) or devices.global_batch_size(wanted)
-
-
 def train(
     dataset: Dataset,
     config: ConfigDict | None = None,
@@ -125,72 +103,36 @@ def train(
     model = initial_model(dataset, config)
     if step_count(config.train, len(dataset), 1) == 0:
         return model
-    with contextlib.ExitStack() as stack:
-        # Imported here because they are slow to load, and an untrained model needs neither.
-        from filit_jax.training.checkpoints import Checkpoints
-        from filit_jax.training.journal import Journal
+    # Imported here because Orbax is slow to load, and an untrained model does not need it.
+    from filit_jax.training.job import open_job
 
-        folder = Path(workdir).expanduser() if workdir is not None and devices.is_writer() else None
-        if folder:
-            stack.enter_context(claim(folder))
-        checkpoints = Checkpoints(folder / "checkpoints") if folder else None
+    with open_job(workdir) as job, open_views(dataset, model.scale) as views:
         perceptual, weights = load_perceptual(model.perceptual, config.perceptual.weights)
         model = dataclasses.replace(model, perceptual=perceptual)
-        settings = training_settings(dataset, config) | {
-            "the perceptual weights' hash": perceptual.sha256
-        }
+        settings = training_settings(dataset, config) | {"VGG's hash": perceptual.sha256}
         recipe, state, constants = starting_point(model, config, weights)
-        state, batch_size = _resume(checkpoints, state, settings, config.train.batch_size)
-        remaining = range(int(state.step), step_count(config.train, len(dataset), batch_size))
-        if remaining.start > remaining.stop:
-            raise FilitError(
-                f"{workdir}: already at step {remaining.start}, past {remaining.stop}."
-            )
+        state, batch_size = job.resume(state, settings, config.train.batch_size)
+        todo = range(int(state.step), step_count(config.train, len(dataset), batch_size))
+        if todo.start > todo.stop:
+            raise FilitError(f"{workdir}: already at step {todo.start}, past {todo.stop}.")
 
-        views = stack.enter_context(open_views(dataset, model.scale))
-        crops = Crops(
-            views, model.scale.size, config.seed, flip_table(dataset) if config.train.flip else None
-        )
+        flips = flip_table(dataset) if config.train.flip else None
+        crops = Crops(views, model.scale.size, config.seed, flips)
         snapshot = functools.partial(
             _snapshot, model, recipe, crops, batch_size, config.train.statistics_batches
         )
-        journal = Journal(folder, config, model, views, remaining.start) if folder else None
-        if journal:
-            stack.callback(journal.close)
-
-        def save(step: int, state: State) -> None:
-            if checkpoints:
-                checkpoints.save(step, state, settings | {"global batch": batch_size})
-
-        def preview(step: int, state: State) -> None:
-            if step < remaining.stop:
-                current = snapshot(state)  # Every process takes part in this.
-                if journal:
-                    journal.preview(step, current)
-
-        hooks = loop.Hooks(config.runtime.log_every)
-        if workdir is not None:
-            hooks = loop.Hooks(
-                config.runtime.log_every,
-                journal.losses if journal else None,
-                config.train.checkpoint_every,
-                save,
-                config.train.preview_every,
-                preview,
-                folder / "tensorboard" if folder and config.runtime.profile else None,
-            )
-        if remaining:
-            step, constants = parallel_step(recipe), devices.replicate(constants)
+        hooks = job.begin(config, model, views, todo, snapshot)
+        if todo:
             with crops.batches(
-                batch_size, remaining, devices.shard(), config.runtime.workers
+                batch_size, todo, devices.shard(), config.runtime.workers
             ) as batches:
                 state = loop.run(
-                    lambda s, b: step(s, constants, b), state, batches, remaining, "train", hooks
+                    bound_step(recipe, constants), state, batches, todo, "train", hooks
                 )
 
         model = snapshot(state)
-        if journal and config.train.preview_every:
-            journal.preview(remaining.stop, model)
+        if config.train.preview_every:
+            job.preview(todo.stop, model)
         shown = (views[index] for index in transfer.representatives(dataset))
         prototypes = transfer.prototypes(
             shown, len(model.classes), model.scale.size, perceptual, weights

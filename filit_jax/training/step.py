@@ -19,7 +19,7 @@ from filit_jax.nets.discriminator import Discriminator, DiscriminatorLayout, nor
 from filit_jax.nets.generator import Generator, GeneratorLayout, draw_noise
 from filit_jax.nets.perceptual import perceive
 from filit_jax.training import losses
-from filit_jax.training.devices import AXIS, to_host
+from filit_jax.training.devices import AXIS, replicate, to_host
 from filit_jax.training.optimisers import adam
 
 Batch = dict[str, Any]
@@ -262,6 +262,12 @@ def parallel_step(recipe: Recipe) -> Any:
         out_axes=None,
         donate_argnums=0,
     )
+
+
+def bound_step(recipe: Recipe, constants: Constants) -> Callable[[State, Batch], Any]:
+    """Returns the step as the loop takes it, with the constants placed on the devices."""
+    step, constants = parallel_step(recipe), replicate(constants)
+    return lambda state, batch: step(state, constants, batch)
 
 
 @functools.lru_cache(maxsize=4)

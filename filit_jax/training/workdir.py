@@ -33,10 +33,10 @@ def claim(workdir: Path) -> Iterator[None]:
 
 
 def fingerprint(dataset: Dataset) -> str:
-    """Identifies data by its classes, its pairs' names and their pixel counts, wherever it lies."""
+    """Identifies data by its classes and its pairs' contents in order, wherever it lies."""
     pixels = dataset.pixels.sorted_indices()
     counts = {part: getattr(pixels, part).astype("int64") for part in ("data", "indices", "indptr")}
-    return digest(counts, [dataset.classes, [pair.name for pair in dataset.pairs]])[:16]
+    return digest(counts, [dataset.classes, [pair.checksum for pair in dataset.pairs]])[:16]
 
 
 def training_settings(dataset: Dataset, config: ConfigDict) -> dict[str, Any]:

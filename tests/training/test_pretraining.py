@@ -1,6 +1,7 @@
 import itertools
 import json
 import logging
+import shutil
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from filit_jax.data.views import open_views
 from filit_jax.errors import FilitError
 from filit_jax.training import devices, loop, pretraining
 from filit_jax.training.step import Losses, parallel_step
+from filit_jax.training.workdir import fingerprint
 from tests import tiny
 
 
@@ -45,6 +47,22 @@ def test_a_changed_job_is_refused(data, setting, steps, message, tmp_path):
     filit_jax.train(tiny.blocks(), tiny.config(), steps=2, workdir=tmp_path)
     with pytest.raises(FilitError, match=message):
         filit_jax.train(data, tiny.config(setting), steps=steps, workdir=tmp_path)
+
+
+def test_the_fingerprint_follows_the_photos_and_not_their_folder(tmp_path):
+    here, there = (tiny.write(tiny.blocks(), tmp_path / name) for name in ("here", "there"))
+    before = fingerprint(filit_jax.read_dataset(here))
+    assert fingerprint(filit_jax.read_dataset(there)) == before
+    shutil.copy(here / "images/00001.png", here / "images/00002.png")
+    assert fingerprint(filit_jax.read_dataset(here)) != before
+
+
+def test_checkpoint_format_1_still_resumes(tmp_path):
+    shutil.copytree(tiny.ROOT / "tests/fixtures/checkpoint-format-1", tmp_path / "checkpoints")
+    resumed = filit_jax.train(tiny.blocks(), tiny.config(), steps=301, workdir=tmp_path)
+    # The model fixture's base is that checkpoint's, one step earlier.
+    stored = filit_jax.load(tiny.ROOT / "tests/fixtures/model-format-1.safetensors")
+    tiny.assert_close(resumed.params, stored.params, 1e-2)
 
 
 def test_the_work_directory_holds_logs_previews_and_a_trace(tmp_path, caplog):

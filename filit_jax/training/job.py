@@ -1,0 +1,94 @@
+"""A pre-training run's checkpoints and journal. Every process calls; only the writer writes."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from filit_jax.data.views import Views
+from filit_jax.errors import FilitError
+from filit_jax.model.model import Model
+from filit_jax.training import devices
+from filit_jax.training.checkpoints import Checkpoints
+from filit_jax.training.journal import Journal
+from filit_jax.training.loop import Hooks
+from filit_jax.training.workdir import claim
+
+logger = logging.getLogger(__name__)
+
+
+class Job:
+    """Keeps a run in `workdir`, or keeps nothing if that is None."""
+
+    def __init__(self, workdir: Path | None, stack: contextlib.ExitStack) -> None:
+        self._kept, self._stack = workdir is not None, stack
+        self._folder = workdir if devices.is_writer() else None
+        self._journal: Journal | None = None
+        self._settings: dict[str, Any] = {}
+        if self._folder:
+            stack.enter_context(claim(self._folder))
+
+    def resume(self, state: Any, settings: dict[str, Any], batch_size: int) -> tuple[Any, int]:
+        """Returns the newest state, or `state`, and the run's global batch size."""
+        recorded = 0
+        if self._folder and (found := Checkpoints(self._folder).restore(state, settings)):
+            state, recorded = found[0], found[1]["global batch"]
+            logger.info("Resuming from step %d.", state.step)
+        state, recorded = devices.from_writer((state, np.int32(recorded)))
+        if recorded % jax.device_count():
+            raise FilitError(
+                f"The run's batch of {recorded} cannot be split over {jax.device_count()} devices."
+            )
+        batch_size = int(recorded) or devices.global_batch_size(batch_size)
+        self._settings = settings | {"global batch": batch_size}
+        return state, batch_size
+
+    def begin(
+        self,
+        config: ConfigDict,
+        model: Model,
+        views: Views,
+        steps: range,
+        snapshot: Callable[[Any], Model],
+    ) -> Hooks:
+        """Opens the journal, and returns the loop's hooks. `snapshot` makes a model of a state."""
+        if not self._kept:
+            return Hooks(config.runtime.log_every)
+        if self._folder:
+            self._journal = Journal(self._folder, config, model, views, steps.start)
+            self._stack.callback(self._journal.close)
+
+        def preview(step: int, state: Any) -> None:
+            if step < steps.stop:  # The last one is drawn with the finished model.
+                self.preview(step, snapshot(state))
+
+        return Hooks(
+            config.runtime.log_every,
+            self._journal.losses if self._journal else None,
+            config.train.checkpoint_every,
+            self._save,
+            config.train.preview_every,
+            preview,
+            self._folder / "tensorboard" if self._folder and config.runtime.profile else None,
+        )
+
+    def _save(self, step: int, state: Any) -> None:
+        if self._folder:
+            Checkpoints(self._folder).save(step, state, self._settings)
+
+    def preview(self, step: int, model: Model) -> None:
+        """Draws a preview sheet."""
+        if self._journal:
+            self._journal.preview(step, model)
+
+
+@contextlib.contextmanager
+def open_job(workdir: str | Path | None) -> Iterator[Job]:
+    """Yields the job in `workdir`, which no other may use meanwhile."""
+    with contextlib.ExitStack() as stack:
+        yield Job(None if workdir is None else Path(workdir).expanduser(), stack)
