@@ -56,5 +56,5 @@ def test_a_misspelt_key_in_a_config_file_is_an_error():
 
 
 def test_the_manual_lists_every_setting():
-    listed = re.findall(r"`([a-z_.]+)`", (tiny.ROOT / "docs/settings.md").read_text())
+    listed = re.findall(r"`([a-z0-9_.]+)`", (tiny.ROOT / "docs/settings.md").read_text())
     assert {key for key in flatten(preset()) if key.rpartition(".")[2] not in listed} == set()

@@ -5,7 +5,6 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
-from typing import Any
 
 from filit_jax.errors import FilitError, Interrupted
 
@@ -23,13 +22,6 @@ class _Lines(logging.Handler):
         print(label + record.getMessage(), file=sys.stderr, flush=True)
 
 
-def _unless_echo(kind: type[BaseException], error: BaseException, trace: Any) -> None:
-    # Once a checkpoint has failed and that is reported, each of its pending reads and writes raises
-    # this from a thread of its own.
-    if error.args != ("Event loop is closed",):
-        sys.__excepthook__(kind, error, trace)
-
-
 @contextlib.contextmanager
 def reported() -> Iterator[None]:
     """Prints the package's log, and turns a FilitError into a message and an exit status."""
@@ -37,7 +29,6 @@ def reported() -> Iterator[None]:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
-    sys.excepthook = _unless_echo
     try:
         yield
     except Interrupted as stop:
@@ -46,9 +37,8 @@ def reported() -> Iterator[None]:
     except FilitError as error:
         print(f"error: {error}", file=sys.stderr, flush=True)
         if _in_cluster():
-            os._exit(
-                1
-            )  # An orderly exit would wait for the others, which are waiting for this one.
+            # An orderly exit would wait for the others, which are waiting for this one.
+            os._exit(1)
         sys.exit(1)
     finally:
         logger.removeHandler(handler)

@@ -81,7 +81,7 @@ def _load(name: str) -> dict[str, Facts]:
     try:
         stored = json.loads((files.cache_folder("index") / name).read_bytes())
         return {stamp: Facts(*fields) for stamp, fields in stored.items()}
-    except (OSError, ValueError, TypeError, AttributeError):
+    except (FilitError, OSError, ValueError, TypeError, AttributeError):
         return {}
 
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -37,11 +38,20 @@ def _checkpointer() -> Iterator[ocp.Checkpointer]:
     alone = {"multiprocessing_options": ocp.options.MultiprocessingOptions(active_processes={0})}
     # Orbax logs a traceback for each failure that it also raises.
     chatter = logging.getLogger("absl")
-    level = chatter.level
+    level, hook = chatter.level, sys.unraisablehook
+
+    def unless_echo(report: Any) -> None:
+        if str(report.exc_value) != "Event loop is closed":
+            hook(report)
+
     chatter.setLevel(logging.CRITICAL)
+    sys.unraisablehook = unless_echo
     try:
         with ocp.Checkpointer(ocp.PyTreeCheckpointHandler(**alone), **alone) as checkpointer:
             yield checkpointer
+        # After a failure the hook stays, since each read or write that was still pending then
+        # raises that error, at some later time and from a thread of its own.
+        sys.unraisablehook = hook
     finally:
         chatter.setLevel(level)
 
