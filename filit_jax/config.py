@@ -19,23 +19,30 @@ def _defaults() -> dict[str, Any]:
         "seed": 0,
         "scale": {"size": 64, "rule": "shorter"},
         "generator": {
-            "widths": (128, 64, 32, 16),
-            "strides": (8, 4, 2, 1),
+            "widths": (256, 192, 128, 64, 16),
+            "strides": (16, 8, 4, 2, 1),
             "noise_size": 16,
             "adaptive_norm": True,
             "adaptive_conv": True,
         },
-        "discriminator": {"widths": (24, 32, 64, 96), "final_width": 16},
-        "perceptual": {"network": "vgg16", "weights": "", "level_weights": (1 / 8, 1 / 4, 1 / 2)},
+        "discriminator": {"widths": (16, 32, 48), "final_width": 16},
+        "perceptual": {
+            "network": "vgg16",
+            "weights": "",
+            "level_weights": (1 / 8, 1 / 4, 1 / 2),
+            "halve": False,
+        },
         "train": {
             "steps": 3000,
             "epochs": 100,
             "batch_size": 4,
-            "g_rate": 1e-3,
+            "g_rate": 2e-3,
             "d_rate": 2e-3,
             "beta2": 0.99,
-            "perceptual_weight": 10.0,
-            "labelmix_weight": 10.0,
+            "perceptual_weight": 3.0,
+            "labelmix_weight": 0.0,
+            "critic_weight": 1.0,
+            "lighting": True,
             "flip": True,
             "ema_decay": 0.995,
             "statistics_batches": 50,
@@ -46,15 +53,18 @@ def _defaults() -> dict[str, Any]:
             "steps": 250,
             "epochs": 100,
             "batch_size": 4,
-            "g_rate": 1e-2,
-            "d_rate": 2e-3,
+            "g_rate": 7e-3,
+            "d_rate": 4e-3,
             "beta2": 0.99,
-            "perceptual_weight": 10.0,
-            "labelmix_weight": 10.0,
+            "perceptual_weight": 3.0,
+            "labelmix_weight": 0.0,
+            "critic_weight": 2.0,
             "flip": True,
-            "cosine_decay": True,
+            "ema_decay": 0.97,
+            "anchor_weight": 10.0,
             "transfer": True,
             "zoom": True,
+            "surround": True,
         },
         "runtime": {
             "precision": "auto",
@@ -87,7 +97,16 @@ def _defaults() -> dict[str, Any]:
     }
 
 
-_PAPER_RATES = {"steps": None, "g_rate": 1e-4, "d_rate": 4e-4, "beta2": 0.999}
+_PAPER_RECIPE = {
+    "steps": None,
+    "g_rate": 1e-4,
+    "d_rate": 4e-4,
+    "beta2": 0.999,
+    "perceptual_weight": 10.0,
+    "labelmix_weight": 10.0,
+    "critic_weight": 0.0,
+    "ema_decay": 0.0,
+}
 _PAPER: dict[str, Any] = {
     "scale": {"size": 256, "rule": "squash"},
     "generator": {
@@ -98,23 +117,38 @@ _PAPER: dict[str, Any] = {
     "discriminator": {"widths": (128, 128, 256, 256, 512, 512), "final_width": 64},
     "perceptual": {"network": "vgg19", "level_weights": (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1.0)},
     "train": {
-        **_PAPER_RATES,
+        **_PAPER_RECIPE,
         "batch_size": 30,
-        "ema_decay": 0.0,
+        "lighting": False,
         "checkpoint_every": 2000,
         "preview_every": 2000,
     },
-    "learn": {**_PAPER_RATES, "batch_size": 10, "cosine_decay": False, "zoom": False},
+    "learn": {
+        **_PAPER_RECIPE,
+        "batch_size": 10,
+        "anchor_weight": 0.0,
+        "zoom": False,
+        "surround": False,
+    },
 }
 _PRESETS: dict[str, list[dict[str, Any]]] = {
     "cpu": [],
+    "starter": [
+        {
+            "scale": {"size": 128},
+            "generator": {"widths": (384, 256, 192, 96, 32, 16), "strides": (32, 16, 8, 4, 2, 1)},
+            "discriminator": {"widths": (8, 32, 48, 64), "final_width": 8},
+            "perceptual": {"halve": True},
+            "train": {"steps": 10000, "g_rate": 1.5e-3, "ema_decay": 0.998, "preview_every": 1000},
+        }
+    ],
     "mini": [_PAPER, {"generator": {"widths": (512, 512, 512, 256, 128, 64, 32)}}],
     "paper": [_PAPER],
     "demo": [
         {
-            "discriminator": {"widths": (16, 32, 48), "final_width": 16},
+            "generator": {"widths": (128, 64, 32, 16), "strides": (8, 4, 2, 1)},
             "perceptual": {"network": "pyramid", "level_weights": (0.5, 0.3, 0.2)},
-            "train": {"steps": 1000, "g_rate": 2e-3, "preview_every": 0},
+            "train": {"steps": 1000, "preview_every": 0},
             "learn": {"steps": 150},
             "data": {"base": "landscapes", "scenes": 200},
             "tasks": {"folders": ("lavender", "maples"), "folder_shots": 5, "pictures": 2},
@@ -133,7 +167,7 @@ _FRACTIONS = ("beta2", "ema_decay")
 
 
 def preset(name: str = "cpu") -> ConfigDict:
-    """Returns the settings "cpu", "mini", "paper" or "demo", locked against misspelt keys."""
+    """Returns the settings of a preset in docs/settings.md, locked against misspelt keys."""
     if name not in _PRESETS:
         raise FilitError(f"There is no preset {name!r}. Choose from {', '.join(_PRESETS)}.")
     config = ConfigDict(_defaults())
@@ -211,7 +245,9 @@ def validate(config: ConfigDict) -> None:
         raise FilitError("generator.strides must end in 1, each the one before it or half of that.")
     if levels > 5:
         raise FilitError("perceptual.level_weights takes at most 5 entries.")
-    multiple = max(strides[0], 2 ** len(config.discriminator.widths), 2**levels)
+    multiple = max(
+        strides[0], 2 ** len(config.discriminator.widths), 2 ** (levels + config.perceptual.halve)
+    )
     if config.scale.size % multiple:
         raise FilitError(f"scale.size must be a multiple of {multiple} for these networks.")
     if config.tasks.prefixes and len(config.tasks.prefixes) != len(config.tasks.folders):

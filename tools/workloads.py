@@ -59,7 +59,7 @@ def starting_point(job: str, config: ConfigDict, classes: int) -> tuple[Any, Any
         return pretraining.starting_point(random_model(config, classes), config, random_vgg(config))
     added = [ClassInfo("new", added=True, donor="class 1")]
     grown = learning.grow(random_model(config, classes - 1), added, 0)
-    return learning.starting_point(grown, classes - 1, config, random_vgg(config), 200)
+    return learning.starting_point(grown, classes - 1, config, random_vgg(config))
 
 
 def our_job(job: str, config: ConfigDict, classes: int, size: int, count: int) -> Callable[[], Any]:

@@ -8,12 +8,14 @@ import typer
 
 from filit_jax.cli import options
 from filit_jax.errors import FilitError
+from filit_jax.starter import find_layouts
 
 
 def generate(
     model: options.ModelFile,
     labels: Annotated[
-        Path, typer.Argument(metavar="LABELS", help="A label map, a folder or a zip.")
+        Path,
+        typer.Argument(metavar="LABELS", help='A label map, a folder, a zip, or "street-layouts".'),
     ],
     out: Annotated[Path, typer.Option(help="The folder to write pictures to.")],
     classes: Annotated[
@@ -38,7 +40,7 @@ def generate(
     from filit_jax.model.file import load
     from filit_jax.model.folders import FolderPainter
 
-    maps = read_label_maps(labels, classes=classes, prefix=prefix)
+    maps = read_label_maps(find_layouts(labels), classes=classes, prefix=prefix)
     painter = FolderPainter(load(model), maps, out, seed or 0, variations, native, precision)
     written = failed = 0
     for label_map in maps.maps:

@@ -7,11 +7,12 @@ from typing import Annotated
 import typer
 
 from filit_jax.errors import FilitError
+from filit_jax.starter import find_model
 
 Data = Annotated[
     Path, typer.Argument(metavar="DATA", help="Photos with labels: a folder or a zip.")
 ]
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help='A model file, or "starter".')]
 ModelOut = Annotated[Path, typer.Option("--out", help="The model file to write.")]
 Prefix = Annotated[str | None, typer.Option(help="Read the data's classes as PREFIX/name.")]
 Seed = Annotated[int | None, typer.Option(min=0, help="Chooses all randomness. [default: 0]")]
@@ -25,7 +26,9 @@ def check_writable(out: Path, *inputs: Path) -> None:
     """Refuses an output file that is an input or could not be written, before any work is done."""
     if out.is_dir():
         raise FilitError(f"{out}: is a folder. --out takes a file, such as model.safetensors.")
-    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+    if out.exists() and any(
+        path.exists() and out.samefile(path) for path in map(find_model, inputs)
+    ):
         raise FilitError(f"{out}: is a file being read. Give --out another name.")
     folder = next(parent for parent in out.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):

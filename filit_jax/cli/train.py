@@ -11,7 +11,7 @@ from filit_jax.cli import options
 def train(
     data: options.Data,
     out: options.ModelOut,
-    preset: Annotated[str, typer.Option(help="cpu, mini or paper.")] = "cpu",
+    preset: Annotated[str, typer.Option(help="cpu, starter, mini or paper.")] = "cpu",
     steps: options.Steps = None,
     seed: options.Seed = None,
     workdir: Annotated[

@@ -12,6 +12,7 @@ import numpy as np
 
 from filit_jax.data.classes import rows_by_name
 from filit_jax.data.dataset import Dataset
+from filit_jax.data.lighting import Lighting
 from filit_jax.data.positions import positional_map
 from filit_jax.data.views import Views
 
@@ -40,6 +41,7 @@ class Crops:
     Attributes:
       flips: from `flip_table`, or None for no flips.
       focus: rows of which every crop must show one; each view has at least one of them.
+      lighting: if given, batches also hold float32 "lighting" [B, 4], to begin the noise with.
     """
 
     views: Views
@@ -47,11 +49,12 @@ class Crops:
     seed: int
     flips: np.ndarray | None = None
     focus: tuple[int, ...] = ()
+    lighting: Lighting | None = None
 
     def crop(self, place: int, index: int) -> dict[str, np.ndarray]:
         """Returns the crop of view `index` for `place` in the stream."""
         random = np.random.default_rng([self.seed, place])
-        photo, labels = self.views[index]
+        photo, labels = view = self.views[index]
         if self.flips is not None and random.random() < 0.5:
             mirrored = self.flips[labels[:, ::-1]]
             if not self.focus or np.isin(mirrored, self.focus).any():
@@ -65,11 +68,14 @@ class Crops:
         window = np.s_[top : top + self.size, left : left + self.size]
         # After the flip and before the crop, so that a cut object keeps its true centre.
         positions = positional_map(labels)[window]
-        return {
+        crop = {
             "photos": photo[window],
             "labels": labels[window].astype(np.int32),
             "positions": positions,
         }
+        if self.lighting:
+            crop["lighting"] = self.lighting.noise(view, random)
+        return crop
 
     @contextlib.contextmanager
     def batches(

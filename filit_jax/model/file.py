@@ -5,10 +5,12 @@ from pathlib import Path
 
 from filit_jax.data.scale import Scale
 from filit_jax.model import container
-from filit_jax.model.model import Model, Perceptual
+from filit_jax.model.model import Model
 from filit_jax.model.tensors import digest, take_rows
 from filit_jax.nets.discriminator import DiscriminatorLayout
 from filit_jax.nets.generator import GeneratorLayout
+from filit_jax.nets.perceptual import Perceptual
+from filit_jax.starter import find_model
 
 
 def _hashes(model: Model) -> dict[str, str]:
@@ -26,8 +28,8 @@ def save(model: Model, path: str | Path) -> None:
 
 
 def load(path: str | Path) -> Model:
-    """Reads a model, and checks it against its hashes."""
-    with container.read(path, "model") as (header, tensors):
+    """Reads a model, and checks it against its hashes. "starter" is the one that ships."""
+    with container.read(find_model(path), "model") as (header, tensors):
         model = Model(
             GeneratorLayout(**container.with_tuples(header["generator"])),
             DiscriminatorLayout(**container.with_tuples(header["discriminator"])),

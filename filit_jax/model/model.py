@@ -15,6 +15,7 @@ from filit_jax.model.drawing import Painter
 from filit_jax.model.tensors import digest, row_size, take_rows
 from filit_jax.nets.discriminator import DiscriminatorLayout
 from filit_jax.nets.generator import GeneratorLayout
+from filit_jax.nets.perceptual import Perceptual
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,21 +36,6 @@ class ClassInfo:
     donor: str | None = None
     learned_beside: tuple[str, ...] = ()
     blended_from: tuple[str, ...] = ()
-
-
-@dataclasses.dataclass(frozen=True)
-class Perceptual:
-    """The network that the base's perceptual loss and prototypes came from.
-
-    Attributes:
-      source: a hub name, or a file's name without its folder; empty for "pyramid".
-      sha256: of the weights used; empty if none were loaded.
-    """
-
-    network: str
-    level_weights: tuple[float, ...]
-    source: str = ""
-    sha256: str = ""
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

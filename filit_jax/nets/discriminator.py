@@ -144,6 +144,16 @@ def normalise_spectrally(params: dict, vectors: dict) -> tuple[dict, dict]:
     return traverse_util.unflatten_dict(flat), traverse_util.unflatten_dict(improved)
 
 
+def initial_vectors(random: np.random.Generator, params: dict) -> dict:
+    """Returns random vectors with which `normalise_spectrally` can begin on `params`."""
+    vectors = {
+        path: random.standard_normal(kernel.shape[-1], np.float32)
+        for path, kernel in traverse_util.flatten_dict(params).items()
+        if path[-1] == "kernel"
+    }
+    return traverse_util.unflatten_dict(vectors)
+
+
 def initial_discriminator(
     random: np.random.Generator, layout: DiscriminatorLayout, rows: int
 ) -> dict:
@@ -153,9 +163,4 @@ def initial_discriminator(
     params = initial.draw(lambda key: network.init(key, jnp.zeros((1, size, size, 3))), random)[
         "params"
     ]
-    vectors = {
-        path: random.standard_normal(kernel.shape[-1], np.float32)
-        for path, kernel in traverse_util.flatten_dict(params).items()
-        if path[-1] == "kernel"
-    }
-    return {"params": params, "vectors": traverse_util.unflatten_dict(vectors)}
+    return {"params": params, "vectors": initial_vectors(random, params)}

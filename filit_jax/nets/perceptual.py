@@ -1,12 +1,14 @@
 """The networks whose features the perceptual loss and the choice of donors compare."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
 from filit_jax.nets.compute import Compute
 from filit_jax.nets.convolution import Conv
-from filit_jax.nets.resampling import average_pool, max_pool
+from filit_jax.nets.resampling import average_pool, max_pool, resize
 
 VGG_DEPTHS = {"vgg16": (2, 2, 3, 3, 3), "vgg19": (2, 2, 4, 4, 4)}
 VGG_WIDTHS = (64, 128, 256, 512, 512)
@@ -47,15 +49,32 @@ def pyramid(images: jax.Array, levels: int) -> list[jax.Array]:
     return features
 
 
-def perceive(
-    network: str, params: dict, images: jax.Array, levels: int, compute: Compute
-) -> list[jax.Array]:
-    """Returns `levels` feature maps of [B, H, W, 3] in [-1, 1], from "pyramid", "vgg16" or "vgg19".
+@dataclasses.dataclass(frozen=True)
+class Perceptual:
+    """The network that a base's perceptual loss and prototypes come from.
 
-    VGG sees that range as it is, without ImageNet's mean and deviation, as in SPADE, CLADE and
-    OASIS: the published loss weights assume it.
+    Attributes:
+      network: "vgg16", "vgg19" or "pyramid".
+      level_weights: of its feature maps, in the loss.
+      halve: it sees pictures at half their size, for a quarter of the work.
+      source: a hub name, or a file's name without its folder; empty for "pyramid".
+      sha256: of the weights used; empty if none were loaded.
     """
-    if network == "pyramid":
-        return pyramid(images, levels)
-    vgg = VGG(VGG_DEPTHS[network], levels, compute)
-    return vgg.apply({"params": params}, images)  # type: ignore[return-value]
+
+    network: str
+    level_weights: tuple[float, ...]
+    halve: bool = False
+    source: str = ""
+    sha256: str = ""
+
+    def features(self, params: dict, images: jax.Array, compute: Compute) -> list[jax.Array]:
+        """Returns a feature map for each level, given [B, H, W, 3] in [-1, 1].
+
+        VGG sees that range as it is, without ImageNet's mean and deviation, as in SPADE, CLADE and
+        OASIS: the published loss weights assume it.
+        """
+        images, levels = resize(images, 0.5) if self.halve else images, len(self.level_weights)
+        if self.network == "pyramid":
+            return pyramid(images, levels)
+        vgg = VGG(VGG_DEPTHS[self.network], levels, compute)
+        return vgg.apply({"params": params}, images)  # type: ignore[return-value]

@@ -36,6 +36,13 @@ def max_pool(x: jax.Array) -> jax.Array:
     return jnp.maximum(jnp.maximum(a, b), jnp.maximum(c, d))
 
 
+def resize(x: jax.Array, factor: float) -> jax.Array:
+    """Resizes [B, H, W, C] bicubically. Unlike a pool, it does not turn fine patterns to coarse."""
+    batch, height, width, channels = x.shape
+    shape = (batch, int(height * factor), int(width * factor), channels)
+    return jax.image.resize(x, shape, "cubic")
+
+
 def _max_pool_gradient(x: jax.Array, slope: jax.Array) -> tuple[jax.Array]:
     # Flat regions tie, and then share the gradient.
     largest = max_pool(x)

@@ -18,14 +18,10 @@ from filit_jax.model.tensors import take_rows
 from filit_jax.nets.generator import initial_generator
 from filit_jax.training import devices, loop, transfer
 from filit_jax.training.perception import load_perceptual
-from filit_jax.training.step import (
-    Constants,
-    Recipe,
-    State,
-    bound_step,
-    initial_state,
-    make_recipe,
-)
+from filit_jax.training.recipe import Recipe, make_recipe
+from filit_jax.training.state import Constants, State, initial_state
+from filit_jax.training.step import bound_step
+from filit_jax.training.surroundings import surround
 
 logger = logging.getLogger(__name__)
 
@@ -80,7 +76,7 @@ def grow(model: Model, added: Sequence[ClassInfo], seed: int) -> Model:
 
 
 def starting_point(
-    grown: Model, first: int, config: ConfigDict, perceptual: dict, steps: int
+    grown: Model, first: int, config: ConfigDict, perceptual: dict
 ) -> tuple[Recipe, State, Constants]:
     """Returns what the step needs to train the rows of `grown` from `first` on."""
     base, classes = grown.base_rows, len(grown.classes)
@@ -92,10 +88,10 @@ def starting_point(
         len(rows),
         live_statistics=False,
         labelled_only=True,
-        decay_steps=steps if config.learn.cosine_decay else 0,
+        anchor_weight=config.learn.anchor_weight,
     )
     real = rows < classes
-    tables = take_rows(grown.modulation, np.where(real, rows, 0))
+    g = {"modulation": take_rows(grown.modulation, np.where(real, rows, 0))}
 
     # The stored discriminator is the base's, so every added class takes its donor's channel. One
     # without a donor takes that of "unlabelled", which nothing was ever trained towards.
@@ -104,16 +100,18 @@ def starting_point(
     sources[base:classes] = rows_by_name(donors, grown.classes)
     d = grown.discriminator["params"]
     head = take_rows(d["head"], np.concatenate([[0], sources + 1]))
+    frozen = {"params": grown.params}, {"decoder": d["decoder"]}
+    seed = np.uint32(config.seed)
+    constants = Constants(*frozen, perceptual, seed, np.int32(classes), np.int32(first), g)
     state = initial_state(
         recipe,
-        {"modulation": tables},
+        grown,
+        constants,
+        g,
         {"encoder": d["encoder"], "head": head},
-        grown.batch_stats,
-        grown.discriminator["vectors"],
         trainable=(real & (rows >= first), real & (rows >= base)),
     )
-    frozen = {"params": grown.params}, {"decoder": d["decoder"]}
-    return recipe, state, Constants(*frozen, perceptual, np.uint32(config.seed), np.int32(classes))
+    return recipe, state, constants
 
 
 def learn(
@@ -175,13 +173,15 @@ def learn(
     count = step_count(config.learn, len(shots), batch_size)
     if count == 0:
         return grown
-    recipe, state, constants = starting_point(grown, first, config, weights, count)
+    recipe, state, constants = starting_point(grown, first, config, weights)
     flips = flip_table(shots) if config.learn.flip else None
+    if config.learn.surround:
+        views = [surround(view, model) for view in views]
     crops = Crops(views, model.scale.size, config.seed, flips, focus=new_rows)
     hooks = loop.Hooks(config.runtime.log_every)
     with crops.batches(batch_size, range(count), devices.shard()) as batches:
         state = loop.run(
             bound_step(recipe, constants), state, batches, range(count), "learn", hooks
         )
-    tables = take_rows(state.g["modulation"], slice(len(grown.classes)))
+    tables = take_rows((state.g_average or state.g)["modulation"], slice(len(grown.classes)))
     return dataclasses.replace(grown, modulation=tables, batch_stats=state.batch_stats)

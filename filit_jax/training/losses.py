@@ -10,6 +10,11 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 
+from filit_jax.nets.generator import subsample
+from filit_jax.nets.resampling import resize
+
+_DETAIL_WEIGHT = 5
+
 
 def _mean_over_devices(x: jax.Array, axis_name: str | None) -> jax.Array:
     return x if axis_name is None else jax.lax.pmean(x, axis_name)
@@ -66,3 +71,24 @@ def perceptual_distance(
     """The weighted sum, over feature maps, of their mean absolute difference."""
     gaps = [jnp.abs(a - b).mean(dtype=jnp.float32) for a, b in zip(real, fake, strict=True)]
     return jnp.dot(jnp.stack(gaps), jnp.array(level_weights), precision="highest")
+
+
+def detail_distance(real: jax.Array, fake: jax.Array) -> jax.Array:
+    """The weighted L1 distance of what halving [B, H, W, 3] pictures loses.
+
+    A perceptual network that sees them halved is blind to that, and the generator would fill it
+    with chequers.
+    """
+    gap = real - fake
+    return _DETAIL_WEIGHT * jnp.abs(gap - resize(resize(gap, 0.5), 2)).mean()
+
+
+def critic_loss(
+    logits: Sequence[jax.Array], as_real: bool, counted: jax.Array, axis_name: str | None = None
+) -> jax.Array:
+    """The logistic loss of the critic's [B, h, w] logits, over patches whose centre is counted."""
+    total = jnp.float32(0)
+    for scale in logits:
+        weights = mask_weights(subsample(counted, counted.shape[1] // scale.shape[1]), axis_name)
+        total += (weights * jax.nn.softplus(-scale if as_real else scale)).mean()
+    return total / max(1, len(logits))

@@ -30,17 +30,11 @@ def mask_rows(trainable: Any) -> optax.GradientTransformation:
     return optax.GradientTransformation(init, update)
 
 
-def adam(
-    rate: float, beta2: float, decay_steps: int, tables: str, trainable: Any
-) -> optax.GradientTransformation:
-    """Adam without momentum, for a dict of parts, with the row mask on the part named `tables`.
-
-    The rate falls to zero along a cosine over `decay_steps`, or stays constant if that is 0.
-    """
-    schedule = optax.cosine_decay_schedule(rate, decay_steps) if decay_steps else rate
+def adam(rate: float, beta2: float, tables: str, trainable: Any) -> optax.GradientTransformation:
+    """Adam without momentum, for a dict of parts, with the row mask on the part named `tables`."""
     return optax.chain(
         # With beta1 = 0 this is Adam, less a copy of the gradients that it would never use.
         optax.scale_by_rms(beta2, eps=1e-8, eps_in_sqrt=False, bias_correction=True),
-        optax.scale_by_learning_rate(schedule),
+        optax.scale_by_learning_rate(rate),
         optax.masked(mask_rows(trainable), lambda parts: {name: name == tables for name in parts}),
     )

@@ -7,8 +7,8 @@ from ml_collections import ConfigDict
 
 from filit_jax.errors import FilitError
 from filit_jax.files import cache_folder, write_atomically
-from filit_jax.model.model import Perceptual
 from filit_jax.model.tensors import digest
+from filit_jax.nets.perceptual import Perceptual
 from filit_jax.weights.vgg import HUB_NAMES, is_file_name, load_vgg
 
 
@@ -22,12 +22,14 @@ def _note(perceptual: Perceptual) -> Path:
 def name_perceptual(section: ConfigDict) -> Perceptual:
     """Returns the record of the `perceptual` settings, without loading any weights."""
     source = section.weights or HUB_NAMES.get(section.network, "")
-    weights = tuple(map(float, section.level_weights))
+    perceptual = Perceptual(
+        section.network, tuple(map(float, section.level_weights)), section.halve
+    )
     if section.network == "pyramid":
-        return Perceptual("pyramid", weights)
+        return perceptual
     if not is_file_name(source):
-        return Perceptual(section.network, weights, source)
-    perceptual = Perceptual(section.network, weights, Path(source).name)
+        return dataclasses.replace(perceptual, source=source)
+    perceptual = dataclasses.replace(perceptual, source=Path(source).name)
     write_atomically(_note(perceptual), bytes(Path(source).expanduser().resolve()))
     return perceptual
 

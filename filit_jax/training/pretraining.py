@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from filit_jax.config import resolve, step_count
 from filit_jax.data.dataset import Dataset
+from filit_jax.data.lighting import Lighting
 from filit_jax.data.pipeline import Crops, flip_table
 from filit_jax.data.scale import Scale
 from filit_jax.data.views import open_views
@@ -19,15 +20,9 @@ from filit_jax.nets.discriminator import DiscriminatorLayout, initial_discrimina
 from filit_jax.nets.generator import GeneratorLayout, initial_generator
 from filit_jax.training import devices, loop, transfer
 from filit_jax.training.perception import load_perceptual, name_perceptual
-from filit_jax.training.step import (
-    Constants,
-    Recipe,
-    State,
-    bound_step,
-    initial_state,
-    make_recipe,
-    parallel_statistics,
-)
+from filit_jax.training.recipe import Recipe, make_recipe
+from filit_jax.training.state import Constants, State, initial_state
+from filit_jax.training.step import bound_step, parallel_statistics
 from filit_jax.training.workdir import training_settings
 
 
@@ -54,13 +49,11 @@ def starting_point(
 ) -> tuple[Recipe, State, Constants]:
     """Returns what the step needs to train all of `model`."""
     rows = len(model.classes)
-    recipe = make_recipe(
-        model, config.train, config.runtime, rows, ema_decay=config.train.ema_decay
-    )
+    recipe = make_recipe(model, config.train, config.runtime, rows)
     g = {"params": model.params, "modulation": model.modulation}
-    d, vectors = model.discriminator["params"], model.discriminator["vectors"]
-    state = initial_state(recipe, g, d, model.batch_stats, vectors, (np.ones(rows, bool),) * 2)
-    return recipe, state, Constants({}, {}, perceptual, np.uint32(config.seed), np.int32(rows))
+    constants = Constants({}, {}, perceptual, np.uint32(config.seed), np.int32(rows))
+    d, everything = model.discriminator["params"], np.ones(rows, bool)
+    return recipe, initial_state(recipe, model, constants, g, d, (everything,) * 2), constants
 
 
 def _snapshot(
@@ -78,7 +71,11 @@ def _snapshot(
         model,
         **g,
         batch_stats=jax.tree.map(lambda *values: np.mean(values, 0), *statistics),
-        discriminator={"params": state.d, "vectors": state.vectors},
+        # Without the critic, which is quick to train again.
+        discriminator={
+            name: {part: trained[part] for part in model.discriminator[name]}
+            for name, trained in (("params", state.d), ("vectors", state.vectors))
+        },
     )
 
 
@@ -117,7 +114,8 @@ def train(
             raise FilitError(f"{workdir}: already at step {todo.start}, past {todo.stop}.")
 
         flips = flip_table(dataset) if config.train.flip else None
-        crops = Crops(views, model.scale.size, config.seed, flips)
+        lighting = Lighting.of(views, len(model.classes)) if config.train.lighting else None
+        crops = Crops(views, model.scale.size, config.seed, flips, lighting=lighting)
         snapshot = functools.partial(
             _snapshot, model, recipe, crops, batch_size, config.train.statistics_batches
         )

@@ -45,7 +45,7 @@ def progress_bar(
                 began = time.monotonic()
             bar.update(task, completed=done, note=note)
             if losses and not drawn:
-                terms = " ".join(f"{name} {value:.3f}" for name, value in losses.items())
+                terms = " ".join(f"{name} {value:.3f}" for name, value in losses.items() if value)
                 logger.info("%s %d/%d  %s  %s", title, done, steps.stop, terms, note)
 
         yield show

@@ -10,17 +10,15 @@ from scipy import sparse
 
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.views import View
-from filit_jax.model.model import Perceptual
 from filit_jax.nets.compute import Compute
-from filit_jax.nets.perceptual import perceive
+from filit_jax.nets.perceptual import Perceptual
 
 _PHOTOS_PER_CLASS = 16
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _features(perceptual: Perceptual, params: dict, photo: jax.Array) -> list[jax.Array]:
-    levels = len(perceptual.level_weights)
-    return perceive(perceptual.network, params, photo[None] / 127.5 - 1, levels, Compute())
+    return perceptual.features(params, photo[None] / 127.5 - 1, Compute())
 
 
 def _tiles(view: View, size: int) -> Iterator[View]:

@@ -67,7 +67,7 @@ def test_the_row_mask_stops_a_nan_and_keeps_negative_zero():
 
 
 def test_the_optimiser_is_adam_without_momentum():
-    ours, theirs = adam(1e-2, 0.99, 0, "table", np.ones(3, bool)), optax.adam(1e-2, 0.0, 0.99)
+    ours, theirs = adam(1e-2, 0.99, "table", np.ones(3, bool)), optax.adam(1e-2, 0.0, 0.99)
     parts = {"table": np.zeros(3, np.float32), "other": np.zeros(2, np.float32)}
     our_state, their_state, random = ours.init(parts), theirs.init(parts), np.random.default_rng(0)
     for _ in range(4):
@@ -78,3 +78,9 @@ def test_the_optimiser_is_adam_without_momentum():
         expected, their_state = theirs.update(gradient, their_state)
         for name in parts:
             np.testing.assert_allclose(got[name], expected[name], rtol=1e-5)
+
+
+def test_the_detail_distance_sees_chequers_and_not_flat_differences():
+    real, chequers = np.zeros((1, 64, 64, 3)), np.indices((1, 64, 64, 3))[1:3].sum(0) % 2
+    assert losses.detail_distance(real, real + 1) == pytest.approx(0, abs=1e-5)
+    assert losses.detail_distance(real, 1.0 * chequers) == pytest.approx(5 * 0.5, rel=0.01)

@@ -13,7 +13,8 @@ from filit_jax.data.pipeline import Crops, flip_table
 from filit_jax.data.views import open_views
 from filit_jax.errors import FilitError
 from filit_jax.training import devices, loop, pretraining
-from filit_jax.training.step import Losses, parallel_step
+from filit_jax.training.gradients import Losses
+from filit_jax.training.step import parallel_step
 from filit_jax.training.workdir import fingerprint
 from tests import tiny
 
@@ -38,7 +39,7 @@ def test_training_learns_each_classs_colour():
 @pytest.mark.parametrize(
     ("data", "setting", "steps", "message"),
     [
-        (tiny.blocks(), "train.g_rate=0.5", 4, r"train\.g_rate was 0\.001 and is now 0\.5"),
+        (tiny.blocks(), "train.g_rate=0.5", 4, r"train\.g_rate was 0\.002 and is now 0\.5"),
         (tiny.blocks(seed=1), "seed=0", 4, "the data's fingerprint was"),
         (tiny.blocks(), "seed=0", 1, "already at step 2"),
     ],
@@ -109,6 +110,7 @@ def count_with(step, steps, hooks):
 
 def losses(value):
     names = ("g_adversarial", "g_perceptual", "d_real", "d_fake", "d_labelmix")
+    names += ("g_critic", "g_spill", "d_critic")
     return Losses.single_from_model_output(**dict.fromkeys(names, value))
 
 

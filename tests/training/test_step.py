@@ -11,7 +11,8 @@ from filit_jax.model.model import ClassInfo
 from filit_jax.nets.compute import choose_compute
 from filit_jax.nets.generator import draw_noise
 from filit_jax.training import devices, learning, losses, pretraining
-from filit_jax.training.step import gradients, parallel_step
+from filit_jax.training.gradients import gradients
+from filit_jax.training.step import parallel_step
 from tests import tiny
 from tools import torch_baseline, workloads
 
@@ -41,24 +42,34 @@ def batch():
     return batch
 
 
-def start_pretraining(base):
-    return pretraining.starting_point(base, tiny.config("runtime.precision=float32"), {})
+def every_loss(*settings):
+    weights = ("train.labelmix_weight=10", "learn.labelmix_weight=10", "train.perceptual_weight=10")
+    return tiny.config("runtime.precision=float32", *weights, *settings)
+
+
+def start_pretraining(base, *settings):
+    return pretraining.starting_point(base, every_loss(*settings), {})
 
 
 def start_learning(base):
     grown = learning.grow(base, [ClassInfo("new", added=True, donor="brick")], 0)
-    return learning.starting_point(grown, 4, tiny.config("runtime.precision=float32"), {}, 10)
+    return learning.starting_point(grown, 4, every_loss(), {})
+
+
+def with_new_class(batch):
+    return batch | {"labels": np.where(batch["labels"] == 3, 4, batch["labels"])}
 
 
 @pytest.mark.parametrize("start", [start_pretraining, start_learning])
 def test_one_and_two_devices_agree(start, base, batch):
+    batch = with_new_class(batch) if start is start_learning else batch
     for one, two in zip(run(*start(base), batch), run(*start(base), batch, 2), strict=True):
         tiny.assert_close(two, one)
 
 
 @pytest.mark.parametrize("form", ["figure", "factored"])
 def test_losses_and_gradients_equal_the_pytorch_baselines(form, base, batch):
-    g, d, _, terms = run(*start_pretraining(base), batch)
+    g, d, _, terms = run(*start_pretraining(base, "train.critic_weight=0"), batch)
 
     noise_key, coin_key = jax.random.split(jax.random.fold_in(jax.random.key(0), 0))
     keys = jax.vmap(jax.random.fold_in, (None, 0))(noise_key, np.arange(2))
@@ -105,7 +116,7 @@ def test_bfloat16_keeps_float32_results_close_to_the_exact_ones(base, batch):
 
 
 def test_two_capacities_give_equal_losses(base, batch, monkeypatch):
-    batch = batch | {"labels": np.where(batch["labels"] == 3, 4, batch["labels"])}
+    batch = with_new_class(batch)
     padded = start_learning(base)
     monkeypatch.setattr(learning, "_CAPACITY_STEP", 1)
     exact = start_learning(base)
@@ -117,7 +128,7 @@ def test_two_capacities_give_equal_losses(base, batch, monkeypatch):
 
 def test_learning_computes_no_gradient_for_frozen_parts(base, batch):
     g, d, statistics, _ = run(*start_learning(base), batch)
-    assert (set(g), set(d)) == ({"modulation"}, {"encoder", "head"})
+    assert (set(g), set(d)) == ({"modulation"}, {"encoder", "head", "critic"})
     tiny.assert_same_bits(statistics, base.batch_stats)
 
 
@@ -127,8 +138,9 @@ def test_in_learning_unlabelled_pixels_count_in_no_loss(base, batch):
 
 
 @pytest.mark.parametrize("start", [start_pretraining, start_learning])
-@pytest.mark.parametrize("label", [0, 2])
-def test_flat_photos_and_maps_and_filters_give_no_nan(start, label, base, batch):
+@pytest.mark.parametrize("labelled", [False, True])
+def test_flat_photos_and_maps_and_filters_give_no_nan(start, labelled, base, batch):
+    label = labelled * (4 if start is start_learning else 2)
     flat = {name: np.full_like(array, label) for name, array in batch.items()}
     constant = jax.tree.map_with_path(
         lambda p, x: x * 0 + 1 if p[-1].key == "taps" else x, base.params

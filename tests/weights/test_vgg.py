@@ -5,7 +5,7 @@ import torch
 
 from filit_jax.errors import FilitError
 from filit_jax.nets.compute import choose_compute
-from filit_jax.nets.perceptual import perceive
+from filit_jax.nets.perceptual import Perceptual
 from filit_jax.weights import vgg
 from tests import tiny
 
@@ -32,10 +32,15 @@ def check_against_torch(network, source, path):
         safetensors.torch.load_file(path), strict=False
     ).missing_keys
 
-    images = np.random.default_rng(0).uniform(-1, 1, (1, 32, 48, 3)).astype(np.float32)
-    ours = perceive(network, vgg.load_vgg(network, source, 5), images, 5, choose_compute("float32"))
+    images = np.random.default_rng(0).uniform(-1, 1, (1, 32, 64, 3)).astype(np.float32)
+    halve, seen = network == "vgg19", torch.tensor(images).permute(0, 3, 1, 2)
+    if halve:
+        seen = torch.nn.functional.interpolate(seen, (16, 32), mode="bicubic", antialias=True)
+    ours = Perceptual(network, (1,) * 5, halve).features(
+        vgg.load_vgg(network, source, 5), images, choose_compute("float32")
+    )
     for got, place in zip(ours, PLANS[network][1], strict=True):
-        expected = reference["features"][: place + 1](torch.tensor(images).permute(0, 3, 1, 2))
+        expected = reference["features"][: place + 1](seen)
         tiny.assert_close(got, expected.detach().permute(0, 2, 3, 1).numpy())
 
 
