@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+
+from tools import benchmark_few_shot, quality
+
+
+def test_kid_equals_a_sum_worked_by_hand():
+    a, b = np.array([[1.0], [2.0]]), np.array([[0.0], [-1.0]])
+    # Within a: (2 + 1)^3. Within b: 1. Across, without the pairs of one row: the mean of 0 and 1.
+    assert quality.paired_kid(a, b) == pytest.approx(27 + 1 - 2 * 0.5)
+    assert quality.paired_kid(a, a) == pytest.approx(0)
+
+
+def test_a_window_is_square_and_stays_inside():
+    mask = np.zeros((40, 60), bool)
+    mask[10:26, 28:32] = True
+    assert quality.window_around(mask) == np.s_[8:28, 20:40]
+    mask[39, 59] = True
+    assert quality.window_around(mask) == np.s_[0:40, 20:60]
+
+
+@pytest.mark.parametrize(("name", "pools"), [("facades", 1), ("fashion", 5)])
+def test_shots_and_choosing_and_reporting_share_no_photo(name, pools, real_data):
+    choosing, reporting = (benchmark_few_shot.read_task(name, real_data, r) for r in (False, True))
+    parts = choosing.shots(10, 0), choosing.scored, reporting.scored
+    photos = [pair.checksum for part in parts for pair in part.pairs]
+    assert len(set(photos)) == len(photos)
+    assert len(choosing.shots(5, 1)) == 5 * pools

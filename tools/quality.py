@@ -1,0 +1,103 @@
+"""Scores a model's pictures of real label maps: 0 is a photo, and 1 no better than flat paint.
+
+    python -m tools.quality MODEL DATA [--size 64] [--network facebook/dinov2-small]
+
+The score is the KID between pictures and photos, on a pretrained network's features, over the same
+KID for label maps painted in each class's mean colour. DINOv2 is for reporting only: choose
+settings with another network, and not on a test part. It needs the `quality` extra.
+"""
+
+import argparse
+from collections.abc import Sequence
+
+import numpy as np
+
+import filit_jax
+from filit_jax.data.dataset import Dataset
+from filit_jax.data.scale import resize_labels, resize_photo
+from filit_jax.model.model import Model
+
+Window = tuple[slice, slice]
+
+
+def paired_kid(a: np.ndarray, b: np.ndarray) -> float:
+    """The unbiased KID of [N, F] features, leaving out pairs that share a label map (a row)."""
+    others = ~np.eye(len(a), dtype=bool)
+    within_a, within_b, across = (
+        ((x @ y.T / x.shape[1] + 1) ** 3)[others].mean() for x, y in ((a, a), (b, b), (a, b))
+    )
+    return float(within_a + within_b - 2 * across)
+
+
+def window_around(mask: np.ndarray) -> Window:
+    """Returns a square, a quarter larger than the box around bool [H, W], moved to fit inside."""
+    points = np.argwhere(mask)
+    low, high = points.min(0), points.max(0) + 1
+    side = min(int(1.25 * (high - low).max()), *mask.shape)
+    top, left = np.clip((low + high - side) // 2, 0, np.subtract(mask.shape, side))
+    return np.s_[top : top + side, left : left + side]
+
+
+class Scorer:
+    """Holds the features of some data's photos, whole or cut around the classes in `around`."""
+
+    def __init__(self, data: Dataset, network: str, size: int, around: Sequence[str] = ()) -> None:
+        import transformers
+
+        self._data, self._size = data, size
+        self._network = transformers.AutoModel.from_pretrained(network).eval()
+        self._windows: list[tuple[int, Window]] = []
+        photos, maps = [], [pair.labels() for pair in data.pairs]
+        for index, (pair, labels) in enumerate(zip(data.pairs, maps, strict=True)):
+            photos.append(resize_photo(pair.photo(), labels.shape))
+            masks = [labels == data.classes.index(name) for name in around]
+            windows = [window_around(m) for m in masks if m.any()] if around else [np.s_[:, :]]
+            self._windows += [(index, window) for window in windows]
+        real = self._cut(photos)
+        rows = np.stack([resize_labels(maps[i][w], (size, size)) for i, w in self._windows])
+        flat = np.zeros_like(real)
+        for row in np.unique(rows):
+            flat[rows == row] = real[rows == row].mean(0)
+        self._real = self._features(real)
+        self._ceiling = paired_kid(self._real, self._features(flat))
+
+    def _cut(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
+        return np.stack([resize_photo(pictures[i][w], (self._size,) * 2) for i, w in self._windows])
+
+    def _features(self, pictures: np.ndarray) -> np.ndarray:
+        import torch
+
+        found = []
+        for start in range(0, len(pictures), 8):
+            large = np.stack([resize_photo(p, (224, 224)) for p in pictures[start : start + 8]])
+            scaled = (large / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+            with torch.no_grad():
+                output = self._network(torch.tensor(scaled).float().permute(0, 3, 1, 2))
+            found.append(output.pooler_output.flatten(1).double().numpy())
+        return np.concatenate(found)
+
+    def draw(self, model: Model) -> list[np.ndarray]:
+        """Draws every map with noise of its own. Classes that `model` lacks are unlabelled."""
+        pairs = self._data.in_rows_of(model.classes).pairs
+        return [model.generate(pair.labels(), name=pair.name) for pair in pairs]
+
+    def score(self, pictures: Sequence[np.ndarray]) -> float:
+        """Scores what `draw` returned."""
+        return paired_kid(self._real, self._features(self._cut(pictures))) / self._ceiling
+
+
+def main() -> None:
+    """Prints the score on the data's test part."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("data")
+    parser.add_argument("--size", type=int, default=64, help="pictures are compared at this size")
+    parser.add_argument("--network", default="facebook/dinov2-small")
+    options = parser.parse_args()
+    data = filit_jax.read_dataset(options.data, part="test")
+    scorer = Scorer(data, options.network, options.size)
+    print(f"{scorer.score(scorer.draw(filit_jax.load(options.model))):.3f} on {len(data)} photos")
+
+
+if __name__ == "__main__":
+    main()
