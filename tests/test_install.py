@@ -46,6 +46,10 @@ def test_an_installed_copy_runs_a_short_demo(source, tmp_path):
         sys.executable, "-c", "import filit_jax; print(filit_jax.__file__)", **options
     )
     assert (site / "filit_jax/data/standard/ade20k.txt").exists()
+    output = run(
+        site / "bin/filit", "generate", "starter", "street-layouts", "--out", "o", **options
+    )
+    assert "4 read, 4 written, 0 failed" in output
     short = ("--set", "train.steps=3", "--set", "data.scenes=4")
     output = run(site / "bin/filit", "demo", *tiny.SET, *short, **options)
     assert "0 of 4 earlier pictures changed; older weights are identical" in output

@@ -1,0 +1,57 @@
+import itertools
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import filit_jax
+from filit_jax import starter
+from filit_jax.cli.options import check_writable
+from filit_jax.errors import FilitError
+from tests import tiny
+from tools import street_layouts
+
+
+@pytest.fixture(scope="module")
+def model():
+    return filit_jax.load("starter")
+
+
+def test_the_starter_is_its_presets_model_and_is_small(model):
+    config = filit_jax.preset("starter")
+    for part in ("generator", "discriminator", "scale"):
+        assert model.architecture()[part] == config[part].to_dict()
+    assert starter.MODEL.stat().st_size <= 16e6
+    # Every pack made on the starter is tied to this hash.
+    assert model.base_hash[:16] in starter.MODEL.with_name("README.md").read_text()
+
+
+def test_the_shipped_layouts_are_the_ones_that_the_code_draws():
+    for seed, (name, sides) in enumerate(street_layouts.STREETS.items()):
+        shipped = np.asarray(Image.open(starter.LAYOUTS / f"{name}.png"))
+        assert (shipped == np.asarray(street_layouts.street(seed, sides))).mean() > 0.99
+
+
+def test_it_draws_streets_whose_light_changes_with_the_seed(model):
+    rows = np.array([model.rows_of([name])[0] for name in street_layouts.CLASSES])
+    labels = rows[np.asarray(Image.open(starter.LAYOUTS / "high-street.png"))]
+    pictures = [model.generate(labels, seed).astype(float) for seed in range(6)]
+    sky, road = (labels == row for row in model.rows_of(["sky", "road"]))
+    assert all(picture[sky].mean() > picture[road].mean() + 40 for picture in pictures)
+    assert np.mean([np.abs(a - b).mean() for a, b in itertools.combinations(pictures, 2)]) > 10
+
+
+def test_its_name_yields_to_a_users_file_but_not_to_a_folder(base, model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "starter").mkdir()
+    assert filit_jax.load("starter").base_hash == model.base_hash
+    (tmp_path / "starter").rmdir()
+    filit_jax.save(base, "starter")
+    assert filit_jax.load("starter").base_hash == base.base_hash
+
+
+def test_commands_take_it_and_never_write_over_it(tmp_path):
+    tiny.filit("blend", "starter", "road", "tree", "--name", "lawn", "--out", tmp_path / "m")
+    assert "Identical (12)" in tiny.filit("verify", "starter", tmp_path / "m").stdout
+    with pytest.raises(FilitError, match="is a file being read"):
+        check_writable(starter.MODEL, "starter")
