@@ -33,7 +33,7 @@ def _defaults() -> dict[str, Any]:
             "halve": False,
         },
         "train": {
-            "steps": 3000,
+            "steps": 2000,
             "epochs": 100,
             "batch_size": 4,
             "g_rate": 2e-3,

@@ -46,6 +46,15 @@ def base():
 
 
 @pytest.fixture(scope="session")
+def trained():
+    """The same, trained until it draws `tiny.blocks` well."""
+    import filit_jax
+    from tests import tiny
+
+    return filit_jax.train(tiny.blocks(), tiny.config(*tiny.CRITIC), steps=600)
+
+
+@pytest.fixture(scope="session")
 def base_file(base, tmp_path_factory):
     import filit_jax
 

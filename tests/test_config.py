@@ -35,7 +35,7 @@ def test_values_are_read_by_their_settings_type():
         ("train.ema_decay=1", "train.ema_decay is 1"),
         ("generator.widths=(8,'a')", "generator.widths is"),
         ("generator.widths=(8,4)", "one entry for each block"),
-        ("generator.strides=(8,2,2,1)", "half of that"),
+        ("generator.strides=(16,8,2,2,1)", "half of that"),
         ("scale.size=40", "multiple of 16"),
         ("scale.rule=crop", "Choose from shorter, squash"),
     ],

@@ -1,4 +1,4 @@
-"""The smallest model and data that still take every code path, and ways to run the commands."""
+"""The smallest model and data that still train, and ways to run the commands."""
 
 import subprocess
 import sys
@@ -28,7 +28,11 @@ SETTINGS = (
     "train.preview_every=0",
     "learn.batch_size=2",
     "learn.steps=6",
+    "train.critic_weight=0",
+    "learn.critic_weight=0",
 )
+# The critic is larger than all the rest, so only tests that ask for it compile it.
+CRITIC = ("train.critic_weight=1", "learn.critic_weight=2")
 SET = [word for setting in SETTINGS for word in ("--set", setting)]
 COLOURS = {
     "unlabelled": (0, 0, 0),

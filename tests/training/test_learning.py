@@ -75,11 +75,6 @@ def test_learning_moves_a_class_towards_its_photos(base):
     assert after < 0.7 * before
 
 
-@pytest.fixture(scope="module")
-def trained():
-    return filit_jax.train(tiny.blocks(), tiny.config(), steps=600)
-
-
 def test_the_discriminator_labels_the_surroundings_of_an_outline(trained):
     pair = tiny.blocks(seed=4, shape=(16, 40)).pairs[0]
     truth = pair.labels()
@@ -94,7 +89,9 @@ def test_the_anchor_keeps_an_outlined_class_from_spilling_over_its_neighbours(tr
     shots = tiny.blocks("snow")
     labels = shots.in_rows_of([*trained.classes, "snow"]).pairs[0].labels()
     donor, held, free = (
-        filit_jax.learn(trained, shots.in_rows_of(["unlabelled", "snow"]), tiny.config(*settings))
+        filit_jax.learn(
+            trained, shots.in_rows_of(["unlabelled", "snow"]), tiny.config(*tiny.CRITIC, *settings)
+        )
         .generate(labels)
         .astype(float)
         for settings in (
@@ -191,7 +188,7 @@ def test_a_small_outline_in_a_12_megapixel_photo_is_learned(trained, caplog):
     photo[2000:2040, 700:730], labels[2000:2040, 700:730] = 250, 1
     shots = Dataset.from_arrays(["unlabelled", "snow"], [photo], [labels])
     with caplog.at_level(logging.INFO, "filit_jax"):
-        grown = filit_jax.learn(trained, shots, tiny.config(), steps=400)
+        grown = filit_jax.learn(trained, shots, tiny.config(*tiny.CRITIC), steps=400)
     assert "Zooming in on 'snow'" in caplog.text
     drawn = np.zeros((16, 24), int)
     drawn[6:11, 8:12] = 4

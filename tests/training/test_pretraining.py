@@ -29,10 +29,9 @@ def test_half_a_resume_and_half_equal_the_whole(base, tmp_path, caplog):
     tiny.assert_same_bits(finished.tensors(), base.tensors())
 
 
-def test_training_learns_each_classs_colour():
-    model = filit_jax.train(tiny.blocks(), tiny.config(), steps=600)
+def test_training_learns_each_classs_colour(trained):
     pair = tiny.blocks(seed=5).pairs[0]
-    error = np.abs(model.generate(pair.labels()).astype(int) - pair.photo())
+    error = np.abs(trained.generate(pair.labels()).astype(int) - pair.photo())
     assert error.mean() < 20  # The photos' mean colour would be off by 50.
 
 
@@ -60,7 +59,7 @@ def test_the_fingerprint_follows_the_photos_and_not_their_folder(tmp_path):
 
 def test_checkpoint_format_1_still_resumes(tmp_path):
     shutil.copytree(tiny.ROOT / "tests/fixtures/checkpoint-format-1", tmp_path / "checkpoints")
-    resumed = filit_jax.train(tiny.blocks(), tiny.config(), steps=301, workdir=tmp_path)
+    resumed = filit_jax.train(tiny.blocks(), tiny.config(*tiny.CRITIC), steps=301, workdir=tmp_path)
     # The model fixture's base is that checkpoint's, one step earlier.
     stored = filit_jax.load(tiny.ROOT / "tests/fixtures/model-format-1.safetensors")
     tiny.assert_close(resumed.params, stored.params, 1e-2)

@@ -44,7 +44,7 @@ def batch():
 
 def every_loss(*settings):
     weights = ("train.labelmix_weight=10", "learn.labelmix_weight=10", "train.perceptual_weight=10")
-    return tiny.config("runtime.precision=float32", *weights, *settings)
+    return tiny.config("runtime.precision=float32", *tiny.CRITIC, *weights, *settings)
 
 
 def start_pretraining(base, *settings):
