@@ -1,6 +1,7 @@
 """Settings of the whole process. The commands apply them; importing the package changes nothing."""
 
 import ctypes
+import gc
 import ipaddress
 import platform
 
@@ -20,6 +21,9 @@ def tune_process() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, -1)
+
+    # Importing and tracing make millions of objects, nearly all of which live on.
+    gc.set_threshold(100_000)
 
     import jax
 

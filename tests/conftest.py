@@ -1,7 +1,7 @@
+import gc
 import os
 from pathlib import Path
 
-import jax
 import pytest
 
 # Inherited by the processes that tests launch. No test may look for a cloud's metadata server.
@@ -9,15 +9,18 @@ os.environ.update(TPU_SKIP_MDS_QUERY="1", NO_GCE_CHECK="true")
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 # The tests spend most of their time compiling tiny programs.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
-jax.config.update("jax_platforms", os.environ["JAX_PLATFORMS"])
-# So that everything run in this process is also a test of several devices.
-jax.config.update("jax_num_cpu_devices", 2)
-jax.config.update("jax_default_matmul_precision", "highest")
+# So that every test is also one of several devices, and all processes share compiled programs.
+os.environ.update(JAX_NUM_CPU_DEVICES="2", JAX_DEFAULT_MATMUL_PRECISION="highest")
+# No command needs PyTorch, but tensorboardX spends seconds importing it wherever it is installed.
+os.environ["PYTHONPATH"] = str(Path(__file__).with_name("without_torch"))
+gc.set_threshold(100_000)  # As the commands do.
 
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """One cache for all workers and their subprocesses, so that each program compiles once."""
+    import jax  # Only now, since it reads the variables above when it is imported.
+
     folder = tmp_path_factory.getbasetemp()
     if "PYTEST_XDIST_WORKER" in os.environ:
         folder = folder.parent

@@ -1,13 +1,18 @@
 """The smallest model and data that still train, and ways to run the commands."""
 
+import contextlib
+import io
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
+import pytest
 import safetensors.numpy
 
+from filit_jax import cli
 from filit_jax.config import override, preset
 from filit_jax.data.dataset import Dataset
 from filit_jax.nets.perceptual import VGG_DEPTHS, VGG_WIDTHS
@@ -94,7 +99,23 @@ def command(*arguments):
     return [sys.executable, "-m", "filit_jax.cli", *map(str, arguments)]
 
 
-def filit(*arguments, status=0, launcher=(), **options):
+def filit(*arguments, status=0, cwd="."):
+    """Runs the command in this process, which has already imported and traced most of it."""
+    output, errors = io.StringIO(), io.StringIO()
+    with (
+        contextlib.chdir(cwd),
+        contextlib.redirect_stdout(output),
+        contextlib.redirect_stderr(errors),
+        mock.patch("sys.argv", ["filit", *map(str, arguments)]),
+        mock.patch("filit_jax.runtime.tune_process"),
+        pytest.raises(SystemExit) as stop,
+    ):
+        cli.main()
+    assert stop.value.code == status, errors.getvalue()
+    return subprocess.CompletedProcess(arguments, status, output.getvalue(), errors.getvalue())
+
+
+def spawn(*arguments, status=0, launcher=(), **options):
     """Runs the command in a process of its own."""
     done = subprocess.run(
         [*launcher, *command(*arguments)], capture_output=True, text=True, timeout=240, **options

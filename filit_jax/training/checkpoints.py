@@ -100,6 +100,8 @@ class Checkpoints:
         Raises:
           FilitError: if it was trained under other `settings`, or every checkpoint is damaged.
         """
+        # Writes that were still pending when a save failed can outlast that save's own tidying.
+        self._tidy()
         damaged = []
         for step in reversed(self._steps()):
             path = self._folder / str(step)

@@ -24,8 +24,8 @@ def data(tmp_path):
 def test_learning_changes_no_byte_of_older_pictures_across_processes(base_file, data, tmp_path):
     stored, grown = base_file.read_bytes(), tmp_path / "grown.safetensors"
     shots = tiny.write(tiny.blocks("snow"), tmp_path / "shots")
-    settings = ("--steps", 6, "--set", "learn.batch_size=2")
-    tiny.filit("generate", base_file, data / "labels", "--out", tmp_path / "before")
+    settings = [f"--set={s}" for s in tiny.SETTINGS if s.startswith("learn.")]
+    tiny.spawn("generate", base_file, data / "labels", "--out", tmp_path / "before")
     tiny.filit(
         "learn",
         base_file,
@@ -40,7 +40,7 @@ def test_learning_changes_no_byte_of_older_pictures_across_processes(base_file, 
         "--class",
         "sky=dusk",
     )
-    tiny.filit("generate", grown, data / "labels", "--out", tmp_path / "after")
+    tiny.spawn("generate", grown, data / "labels", "--out", tmp_path / "after")
     assert len(pictures(tmp_path / "before")) == 3
     assert pictures(tmp_path / "before") == pictures(tmp_path / "after")
     assert base_file.read_bytes() == stored

@@ -1,5 +1,6 @@
 import importlib
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -27,7 +28,11 @@ def main(name, workdir, *flags):
     config = tiny.ROOT / "configs" / f"{name}.py"
     command = [sys.executable, "-m", "filit_jax.main", f"--config={config}", f"--workdir={workdir}"]
     return subprocess.Popen(
-        [*command, *settings, *flags], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        [*command, *settings, *flags],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        env=os.environ | ({"JAX_NUM_CPU_DEVICES": "1"} if "--num-processes=2" in flags else {}),
     )
 
 

@@ -1,7 +1,6 @@
 """What can happen to a long job, done to real processes."""
 
 import os
-import random
 import shutil
 import signal
 import socket
@@ -16,7 +15,8 @@ import pytest
 import filit_jax
 from tests import tiny
 
-STEPS = 400
+STEPS = 80
+ONE_DEVICE = {"JAX_NUM_CPU_DEVICES": "1"}
 
 
 class Job:
@@ -25,7 +25,7 @@ class Job:
         self.model, self.checkpoints = folder / "model.safetensors", folder / "work/checkpoints"
 
     def arguments(self, *settings, steps=STEPS):
-        settings = ("train.checkpoint_every=50", "runtime.log_every=5", *settings)
+        settings = ("train.checkpoint_every=20", "runtime.log_every=5", *settings)
         extra = [word for setting in settings for word in ("--set", setting)]
         work = self.checkpoints.parent
         return [
@@ -44,6 +44,9 @@ class Job:
     def run(self, *settings, steps=STEPS, **options):
         return tiny.filit(*self.arguments(*settings, steps=steps), **options)
 
+    def spawn(self, *settings, steps=STEPS, **options):
+        return tiny.spawn(*self.arguments(*settings, steps=steps), **options)
+
     def saved_steps(self):
         return sorted(int(p.name) for p in self.checkpoints.glob("*") if p.name.isdecimal())
 
@@ -53,11 +56,10 @@ def start():
     """Starts commands, each in a process group of its own, and ends any that a test leaves."""
     started = []
 
-    def start(*arguments):
+    def start(*arguments, **variables):
+        options = {"stderr": subprocess.PIPE, "text": True, "env": os.environ | variables}
         command = tiny.command(*arguments)
-        started.append(
-            subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
-        )
+        started.append(subprocess.Popen(command, start_new_session=True, **options))
         return started[-1]
 
     yield start
@@ -71,7 +73,7 @@ def wait_for_training(process):
     seen = ""
     for line in process.stderr:
         if line.startswith("train "):
-            return
+            return seen
         seen += line
     pytest.fail(seen)
 
@@ -103,44 +105,47 @@ def finished_job(job, unbroken):
     return job
 
 
-def test_sigterm_and_ctrl_c_save_and_exit(job, unbroken, start):
+def assert_goes_on_as_if_unbroken(job):
+    steps, whole = job.saved_steps()[-1] + 3, Job(job.folder / "whole", job.data)
+    assert "Resuming" in job.run(steps=steps).stderr
+    whole.run(steps=steps)
+    assert job.model.read_bytes() == whole.model.read_bytes()
+
+
+def test_a_job_keeps_others_out_and_saves_on_sigterm_and_ctrl_c(job, start):
     for number, workers in ((signal.SIGTERM, 0), (signal.SIGINT, 1)):
         process = start(
             *job.arguments(f"runtime.workers={workers}", "train.checkpoint_every=0", steps=10**6)
         )
         wait_for_training(process)
+        assert "another job is using this work directory" in job.run(status=1).stderr
         os.killpg(process.pid, number)
         errors = finish(process, 128 + number)
         assert f"Stopped and saved at step {job.saved_steps()[-1]}." in errors
-    assert "Resuming" in job.run().stderr
-    assert job.model.read_bytes() == unbroken.model.read_bytes()
+    assert_goes_on_as_if_unbroken(job)
 
 
-def test_kill_9_at_any_moment_changes_nothing(job, unbroken, start):
-    chance = random.Random(0)
-    for in_a_save in (True, False, True, False):
-        process = start(*job.arguments("train.checkpoint_every=10"))
+def test_kill_9_in_a_save_or_between_two_changes_nothing(job, start):
+    for in_a_save in (True, False):
+        process = start(*job.arguments("train.checkpoint_every=4", steps=10**6))
         wait_for_training(process)
-        time.sleep(chance.uniform(0.2, 1.5))
-        while (
-            in_a_save and process.poll() is None and not any(job.checkpoints.glob("*0.orbax*tmp"))
-        ):
+        time.sleep(0.3)
+        while process.poll() is None and any(job.checkpoints.glob("*[0-9].*-tmp")) != in_a_save:
             time.sleep(0.002)
         process.kill()
         finish(process, -signal.SIGKILL)
-    job.run()
-    assert job.model.read_bytes() == unbroken.model.read_bytes()
-    assert sorted(path.name for path in job.checkpoints.iterdir()) == ["350", "400"]
+    assert_goes_on_as_if_unbroken(job)
+    assert len(list(job.checkpoints.iterdir())) == 2
 
 
 @pytest.mark.parametrize("damage", ["cut", "flip"])
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(damage, finished_job, unbroken):
-    files = [path for path in (finished_job.checkpoints / "400").rglob("d/*") if path.is_file()]
+    files = [path for path in (finished_job.checkpoints / "80").rglob("d/*") if path.is_file()]
     for path in files:
         content = np.fromfile(path, np.uint8)
         content[len(content) // 2 :: 97] ^= 1
         content[: len(content) // 2 if damage == "cut" else None].tofile(path)
-    assert "step 400 is damaged. Going back to step 350" in finished_job.run().stderr
+    assert "step 80 is damaged. Going back to step 60" in finished_job.run().stderr
     assert finished_job.model.read_bytes() == unbroken.model.read_bytes()
 
 
@@ -151,15 +156,15 @@ def test_a_full_disk_leaves_the_checkpoints_and_the_model_whole(finished_job, un
         "status": 1,
         "launcher": [sys.executable, "-c", limit + "os.execv(sys.argv[1], sys.argv[1:])"],
     }
-    assert "450: cannot be written" in finished_job.run(steps=450, **options).stderr
-    assert "model.safetensors: cannot be written" in finished_job.run(**options).stderr
+    assert "81: cannot be written" in finished_job.spawn(steps=81, **options).stderr
+    assert "model.safetensors: cannot be written" in finished_job.spawn(**options).stderr
     assert finished_job.model.read_bytes() == unbroken.model.read_bytes()
     assert sorted(path.name for path in finished_job.folder.iterdir()) == [
         "model.safetensors",
         "work",
     ]
-    assert sorted(path.name for path in finished_job.checkpoints.iterdir()) == ["350", "400"]
-    assert "Resuming from step 400" in finished_job.run().stderr
+    assert "Resuming from step 80" in finished_job.run().stderr
+    assert sorted(path.name for path in finished_job.checkpoints.iterdir()) == ["60", "80"]
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_before_it_saves(job):
@@ -171,19 +176,12 @@ def test_a_loss_that_is_not_finite_stops_the_run_before_it_saves(job):
     assert not job.model.exists()
 
 
-def test_a_second_job_in_one_work_directory_is_refused(job, start):
-    first = start(*job.arguments("runtime.log_every=500", steps=10**6))
-    wait_for_training(first)
-    assert "another job is using this work directory" in job.run(status=1).stderr
-    assert first.poll() is None
-
-
 def cluster(start, *commands):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     flags = ("--coordinator", address, "--num-processes", len(commands), "--process-id")
-    return [start(*arguments, *flags, number) for number, arguments in enumerate(commands)]
+    return [start(*words, *flags, number, **ONE_DEVICE) for number, words in enumerate(commands)]
 
 
 def assert_same_training(path, other):
@@ -197,7 +195,7 @@ def assert_same_training(path, other):
     assert np.abs(ours.generate(labels).astype(int) - theirs.generate(labels)).max() <= 2
 
 
-def test_two_processes_equal_one_and_resume_on_one_device(job, start, tmp_path):
+def test_two_processes_equal_one_stop_together_and_resume_as_one(job, start, tmp_path):
     # Each has a folder of its own, as on hosts that share no disk.
     second, alone = (Job(tmp_path / name, job.data) for name in ("second", "alone"))
     for process in cluster(start, job.arguments(steps=4), second.arguments(steps=4)):
@@ -206,22 +204,13 @@ def test_two_processes_equal_one_and_resume_on_one_device(job, start, tmp_path):
     alone.run(steps=4)
     assert_same_training(job.model, alone.model)
 
-    assert "Resuming from step 4" in job.run(steps=6).stderr
+    assert "Resuming from step 4" in job.spawn(steps=6, env=os.environ | ONE_DEVICE).stderr
     alone.run(steps=6)
     assert_same_training(job.model, alone.model)
 
-
-def test_a_signal_to_one_process_stops_both_and_they_resume(job, start):
-    arguments = job.arguments("train.checkpoint_every=0", steps=10**6)
-    first, second = cluster(start, arguments, arguments)
-    wait_for_training(first)
-    second.terminate()
-    messages = [finish(process, 128 + signal.SIGTERM) for process in (first, second)]
-    (step,) = job.saved_steps()
-    assert all(f"saved at step {step}." in message for message in messages)
-
-    arguments = job.arguments(steps=step + 2)
-    assert f"Resuming from step {step}" in "".join(
-        map(finish, cluster(start, arguments, arguments))
-    )
-    assert job.saved_steps() == [step, step + 2]
+    endless = (j.arguments("train.checkpoint_every=0", steps=10**6) for j in (job, second))
+    writer, other = cluster(start, *endless)
+    assert "Resuming from step 6" in wait_for_training(writer)
+    other.terminate()
+    messages = [finish(process, 128 + signal.SIGTERM) for process in (writer, other)]
+    assert all(f"saved at step {job.saved_steps()[-1]}." in message for message in messages)

@@ -1,0 +1,1 @@
+raise ImportError("PyTorch is hidden from the processes that tests launch")
