@@ -27,4 +27,6 @@ $(BIN)/python:
 
 .venv/installed-dev: pyproject.toml requirements.txt | $(BIN)/python
 	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
+	@# References for Inception. With their dependencies they would replace the PyTorch above.
+	$(BIN)/pip install --quiet --no-compile --no-deps pytorch-fid==0.3.0 torchvision==0.29.1
 	touch $@ .venv/installed

@@ -16,4 +16,9 @@ def get_config() -> ConfigDict:
     config.data.tfds = "coco_stuff"
     config.tasks.classes = COCO_STUFF_TASKS
     config.train.epochs = 50
+    config.experiment.paper = "coco_stuff"
+    config.experiment.variants = (
+        *("filit", "oracle", "sft", "fclade", "lifelong", "piggyback"),
+        *("spade", "cc-fpse", "clade", "oasis"),
+    )
     return config

@@ -15,4 +15,17 @@ def get_config() -> ConfigDict:
     config.data.base = "fashion"
     config.tasks.classes = ("leggings", "shorts", "boots", "suit", "jeans")
     config.tasks.base_test = 100
+    config.experiment.variants = (
+        *("filit", "oracle", "sft", "fclade", "lifelong", "piggyback"),
+        *("spade", "cc-fpse", "clade", "oasis"),
+        *("no-conv", "no-norm", "no-transfer", "5-shot", "1-shot"),
+    )
+    config.experiment.repeated = ("filit", "no-transfer")
+    # The paper's losses, since the baselines have none of our additions.
+    for section in (config.train, config.learn):
+        section.update(perceptual_weight=10.0, labelmix_weight=10.0, critic_weight=0.0)
+    config.train.lighting, config.learn.anchor_weight, config.learn.zoom = False, 0.0, False
+    config.train.steps, config.learn.steps = 1000, 60
+    config.baselines.hidden = 16
+    config.evaluation.size, config.evaluation.crops = 139, 2
     return config

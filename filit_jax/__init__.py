@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from filit_jax.config import preset
     from filit_jax.data.reading import read_dataset
     from filit_jax.errors import FilitError
+    from filit_jax.experiment.judging import evaluate
     from filit_jax.model.editing import blend, compare, forget
     from filit_jax.model.file import load, save
     from filit_jax.model.model import Model
@@ -22,6 +23,7 @@ __all__ = [
     "add",
     "blend",
     "compare",
+    "evaluate",
     "forget",
     "learn",
     "load",
@@ -39,6 +41,7 @@ _HOMES = {
     "config": ["preset"],
     "data.reading": ["read_dataset"],
     "errors": ["FilitError"],
+    "experiment.judging": ["evaluate"],
     "model.editing": ["blend", "compare", "forget"],
     "model.file": ["load", "save"],
     "model.model": ["Model"],

@@ -12,6 +12,10 @@ from ml_collections import ConfigDict, config_dict
 
 from filit_jax.errors import FilitError
 
+# The baselines, by the rates that their authors published.
+_TWO_RATES = ("spade", "clade", "oasis", "cc_fpse")
+_ONE_RATE = ("lifelong", "piggyback")
+
 
 def _defaults() -> dict[str, Any]:
     """The `cpu` preset. docs/settings.md describes each key."""
@@ -94,6 +98,31 @@ def _defaults() -> dict[str, Any]:
             "folder_shots": 10,
             "pictures": 4,
         },
+        "experiment": {
+            "variants": ("filit",),
+            "repeated": (),
+            "seeds": 3,
+            "paper": "",
+        },
+        "evaluation": {
+            "enabled": True,
+            "inception": "",
+            "size": 299,
+            "crops": 0,
+            "every": 1,
+            "export": False,
+            "predictions": "",
+            "segmenter": {"steps": 1500, "size": 64, "width": 16, "batch_size": 8},
+        },
+        "baselines": {
+            **{name: {"width": 0, "g_rate": 2e-3, "d_rate": 2e-3} for name in _TWO_RATES},
+            **{name: {"width": 0, "g_rate": 1e-3, "d_rate": 1e-3} for name in _ONE_RATE},
+            "hidden": 0,
+            "positions": True,
+            "distillation": 5.0,
+            "free_share": 0.25,
+            "blocks": 6,
+        },
     }
 
 
@@ -130,6 +159,15 @@ _PAPER: dict[str, Any] = {
         "zoom": False,
         "surround": False,
     },
+    "evaluation": {
+        "every": 5,
+        "segmenter": {"steps": 40000, "size": 256, "width": 48, "batch_size": 32},
+    },
+    "baselines": {
+        **{name: {"g_rate": 1e-4, "d_rate": 4e-4} for name in _TWO_RATES},
+        **{name: {"g_rate": 2e-4, "d_rate": 2e-4} for name in _ONE_RATE},
+        "positions": False,
+    },
 }
 _PRESETS: dict[str, list[dict[str, Any]]] = {
     "cpu": [],
@@ -152,6 +190,7 @@ _PRESETS: dict[str, list[dict[str, Any]]] = {
             "learn": {"steps": 150},
             "data": {"base": "landscapes", "scenes": 200},
             "tasks": {"folders": ("lavender", "maples"), "folder_shots": 5, "pictures": 2},
+            "evaluation": {"enabled": False},
         }
     ],
 }
@@ -160,10 +199,21 @@ _CHOICES = {
     "scale.rule": ("shorter", "squash"),
     "perceptual.network": ("vgg16", "vgg19", "pyramid"),
     "runtime.precision": ("auto", "float32", "bfloat16"),
+    "experiment.paper": ("", "ade20k", "coco_stuff"),
 }
 # Every other number must be 0 or more.
-_POSITIVE = ("size", "width", "widths", "strides", "batches", "shots", "pictures", "log_every")
-_FRACTIONS = ("beta2", "ema_decay")
+_POSITIVE: tuple[str, ...] = (
+    "size",
+    "width",
+    "widths",
+    "strides",
+    "batches",
+    "shots",
+    "pictures",
+    "log_every",
+)
+_POSITIVE += ("seeds", "evaluation.every")
+_FRACTIONS = ("beta2", "ema_decay", "free_share")
 
 
 def preset(name: str = "cpu") -> ConfigDict:
@@ -224,7 +274,7 @@ def _check_numbers(key: str, value: Any, default: Any) -> None:
     if kind not in (int, float) or (value is None and key in _OPTIONAL):
         return
     numbers = value if isinstance(value, tuple) else (value,)
-    least = 1 if key.endswith(_POSITIVE) else 0
+    least = 1 if key.endswith(_POSITIVE) and not key.startswith("baselines.") else 0
     limit = 1 if key.endswith(_FRACTIONS) else 2**31
     if not numbers or not all(isinstance(n, kind | int) and least <= n < limit for n in numbers):
         noun = "whole numbers" if kind is int else "numbers"
@@ -250,6 +300,10 @@ def validate(config: ConfigDict) -> None:
     )
     if config.scale.size % multiple:
         raise FilitError(f"scale.size must be a multiple of {multiple} for these networks.")
+    if not 75 <= config.evaluation.size <= 1024:
+        raise FilitError(
+            "evaluation.size must be from 75, the least that Inception takes, to 1024."
+        )
     if config.tasks.prefixes and len(config.tasks.prefixes) != len(config.tasks.folders):
         raise FilitError("tasks.prefixes needs one entry for each of tasks.folders, or none.")
 

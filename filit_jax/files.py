@@ -1,8 +1,10 @@
 """Writing files whole or not at all, and where caches live."""
 
+import json
 import os
 import uuid
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -36,3 +38,8 @@ def write_atomically(path: Path, content: bytes) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise FilitError(f"{path}: cannot be written: {error.strerror}.") from error
+
+
+def write_json(path: Path, content: Any) -> None:
+    """Writes `content` atomically, indented."""
+    write_atomically(path, json.dumps(content, indent=2).encode())

@@ -12,6 +12,8 @@ from filit_jax.errors import FilitError
 
 _CONFIG = config_flags.DEFINE_config_file("config", None, "The experiment.", lock_config=True)
 _WORKDIR = flags.DEFINE_string("workdir", None, "Where all is written; runs/<config> by default.")
+_DRY = flags.DEFINE_bool("dry-run", False, "Print the stages and their sizes, and train nothing.")
+flags.DEFINE_alias("dry_run", "dry-run")
 _DETECT = flags.DEFINE_bool("distributed", False, "Join the other hosts of a Slurm job or TPU pod.")
 _COORDINATOR = flags.DEFINE_string("coordinator", None, "HOST:PORT of process 0.")
 _PROCESSES = flags.DEFINE_integer("num-processes", None, "With --coordinator.")
@@ -39,8 +41,10 @@ def _run(argv: list[str]) -> None:
     from filit_jax.experiment import protocol
 
     name = Path(config_flags.get_config_filename(flags.FLAGS["config"])).stem
-    results = protocol.run(_CONFIG.value, Path(_WORKDIR.value or f"runs/{name}").expanduser())
-    if results:
+    workdir = Path(_WORKDIR.value or f"runs/{name}").expanduser()
+    if _DRY.value:
+        print(protocol.dry_run(_CONFIG.value, workdir).text())
+    elif results := protocol.run(_CONFIG.value, workdir):
         print(results.summary())
         sys.exit(results.forgot)
 

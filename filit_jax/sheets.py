@@ -67,11 +67,16 @@ def contact_sheet(
     return np.asarray(sheet)
 
 
-def save_png(path: Path, pixels: np.ndarray, drawn: bool = False) -> None:
-    """Writes uint8 [H, W, 3], or uint8 or uint16 [H, W], as a PNG; marked, if a model drew it."""
+def encode_png(pixels: np.ndarray, drawn: bool = False) -> bytes:
+    """Returns uint8 [H, W, 3], or uint8 or uint16 [H, W], as a PNG; marked, if a model drew it."""
     buffer = io.BytesIO()
     notes = PngImagePlugin.PngInfo()
     if drawn:
         notes.add_text("Software", SOFTWARE)
     Image.fromarray(pixels).save(buffer, "PNG", pnginfo=notes)
-    write_atomically(path, buffer.getvalue())
+    return buffer.getvalue()
+
+
+def save_png(path: Path, pixels: np.ndarray, drawn: bool = False) -> None:
+    """Writes what `encode_png` makes of `pixels`."""
+    write_atomically(path, encode_png(pixels, drawn))

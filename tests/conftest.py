@@ -1,4 +1,5 @@
 import gc
+import importlib.metadata
 import os
 from pathlib import Path
 
@@ -8,7 +9,10 @@ import pytest
 os.environ.update(TPU_SKIP_MDS_QUERY="1", NO_GCE_CHECK="true")
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 # The tests spend most of their time compiling tiny programs.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+QUICK = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+if importlib.metadata.version("jaxlib").startswith("0.10."):  # XLA aborts on a flag that it lacks.
+    QUICK += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", QUICK)
 # So that every test is also one of several devices, and all processes share compiled programs.
 os.environ.update(JAX_NUM_CPU_DEVICES="2", JAX_DEFAULT_MATMUL_PRECISION="highest")
 # No command needs PyTorch, but tensorboardX spends seconds importing it wherever it is installed.
@@ -64,3 +68,23 @@ def base_file(base, tmp_path_factory):
     path = tmp_path_factory.mktemp("base") / "base.safetensors"
     filit_jax.save(base, path)
     return path
+
+
+@pytest.fixture(scope="session")
+def real_inception():
+    from filit_jax.errors import FilitError
+    from filit_jax.weights import hub, inception
+
+    try:
+        hub.locate(inception.HUB_NAME, "evaluation.inception")
+    except FilitError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def scored(tmp_path_factory):
+    """The tiny config with scores, from an Inception of random weights."""
+    from tests import tiny
+
+    weights = tiny.write_inception(tmp_path_factory.mktemp("inception") / "random.safetensors")
+    return tiny.config(*tiny.SCORES, f"evaluation.inception={weights}")

@@ -40,7 +40,8 @@ def test_an_installed_copy_runs_a_short_demo(source, tmp_path):
 
     options = {
         "cwd": tmp_path,
-        "env": os.environ | {"PYTHONPATH": f"{site}{os.pathsep}{os.environ['PYTHONPATH']}", "HF_HUB_OFFLINE": "1"},
+        "env": os.environ
+        | {"PYTHONPATH": f"{site}{os.pathsep}{os.environ['PYTHONPATH']}", "HF_HUB_OFFLINE": "1"},
     }
     assert str(site) in run(
         sys.executable, "-c", "import filit_jax; print(filit_jax.__file__)", **options

@@ -17,6 +17,7 @@ from filit_jax.config import override, preset
 from filit_jax.data.dataset import Dataset
 from filit_jax.nets.perceptual import VGG_DEPTHS, VGG_WIDTHS
 from filit_jax.sheets import save_png
+from filit_jax.weights.inception import kernel_shapes
 
 ROOT = Path(__file__).parent.parent
 SETTINGS = (
@@ -35,9 +36,18 @@ SETTINGS = (
     "learn.steps=6",
     "train.critic_weight=0",
     "learn.critic_weight=0",
+    "evaluation.enabled=false",
 )
 # The critic is larger than all the rest, so only tests that ask for it compile it.
 CRITIC = ("train.critic_weight=1", "learn.critic_weight=2")
+SCORES = (
+    "evaluation.enabled=true",
+    "evaluation.size=75",
+    "evaluation.crops=1",
+    "evaluation.segmenter.steps=80",
+    "evaluation.segmenter.width=8",
+    "evaluation.segmenter.batch_size=2",
+)
 SET = [word for setting in SETTINGS for word in ("--set", setting)]
 COLOURS = {
     "unlabelled": (0, 0, 0),
@@ -91,6 +101,22 @@ def write_vgg(path, network, stages=5, seed=0):
             tensors[f"features.{index}.bias"] = 0.1 * random.standard_normal(width, np.float32)
             index, before = index + 2, width
         index += 1
+    safetensors.numpy.save_file(tensors, path)
+    return path
+
+
+def write_inception(path, logits=1000):
+    """Random weights under torchvision's names, with batch norms that do something."""
+    random = np.random.default_rng(0)
+    tensors = {
+        "fc.weight": np.zeros((logits, 2048), np.float32),
+        "fc.bias": np.zeros(logits, np.float32),
+    }
+    for name, (height, width, before, after) in kernel_shapes().items():
+        kernel = random.random((after, before, height, width), np.float32) - 0.5
+        tensors[f"{name}.conv.weight"] = kernel * (24 / kernel[0].size) ** 0.5
+        for part, middle in (("weight", 1), ("bias", 0), ("running_mean", 0), ("running_var", 1)):
+            tensors[f"{name}.bn.{part}"] = middle + 0.2 * (random.random(after, np.float32) - 0.5)
     safetensors.numpy.save_file(tensors, path)
     return path
 

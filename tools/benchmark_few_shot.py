@@ -3,7 +3,7 @@
     python -m tools.benchmark_few_shot BASE ROOT facades --recipes default paper learn.steps=25
     python -m tools.benchmark_few_shot BASE ROOT fashion --recipes default outlines --shots 10
 
-ROOT holds `facades` and `fashion`, and BASE is the base of configs/streets.py or fashion.py. A
+ROOT holds `facades` and `fashion`, and BASE is a `cpu` base of `streets` or of `fashion`. A
 recipe is words joined by "+": "paper", "outlines" (only the new classes are labelled), or
 KEY=VALUE. Fashion's five garments are learned in one go, and scored on crops around them.
 
@@ -18,13 +18,12 @@ import time
 from pathlib import Path
 
 import numpy as np
-from scipy import sparse
 
 import filit_jax
 from configs import fashion
 from filit_jax import runtime
 from filit_jax.config import override, preset
-from filit_jax.data.dataset import Dataset
+from filit_jax.data.dataset import Dataset, joined
 from filit_jax.experiment.stages import plan_stages
 from filit_jax.model.model import Model
 from tools.quality import Scorer
@@ -47,10 +46,7 @@ class Task:
 
 
 def _joined(parts: list[Dataset]) -> Dataset:
-    parts = [part.in_rows_of(parts[-1].classes) for part in parts]
-    pairs = tuple(pair for part in parts for pair in part.pairs)
-    pixels = sparse.vstack([part.pixels for part in parts], format="csr")
-    return dataclasses.replace(parts[-1], pairs=pairs, pixels=pixels)
+    return joined(parts, parts[-1].classes)
 
 
 def read_task(name: str, root: Path, report: bool) -> Task:

@@ -15,18 +15,10 @@ import numpy as np
 import filit_jax
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.scale import resize_labels, resize_photo
+from filit_jax.evaluation.distances import paired_kid
 from filit_jax.model.model import Model
 
 Window = tuple[slice, slice]
-
-
-def paired_kid(a: np.ndarray, b: np.ndarray) -> float:
-    """The unbiased KID of [N, F] features, leaving out pairs that share a label map (a row)."""
-    others = ~np.eye(len(a), dtype=bool)
-    within_a, within_b, across = (
-        ((x @ y.T / x.shape[1] + 1) ** 3)[others].mean() for x, y in ((a, a), (b, b), (a, b))
-    )
-    return float(within_a + within_b - 2 * across)
 
 
 def window_around(mask: np.ndarray) -> Window:

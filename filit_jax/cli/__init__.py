@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from filit_jax.cli import check, classes, demo, generate, info, learn, train
+from filit_jax.cli import check, classes, demo, evaluate, generate, info, learn, train
 from filit_jax.cli.reporting import reported
 
 app = typer.Typer(
@@ -15,7 +15,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    *(demo.demo, check.check, train.train, learn.learn, generate.generate, info.info),
+    *(demo.demo, check.check, train.train, learn.learn, generate.generate),
+    *(evaluate.evaluate, info.info),
     *(classes.pack, classes.add, classes.forget, classes.blend, classes.verify),
 ):
     app.command()(command)

@@ -6,9 +6,6 @@ from typing import Annotated
 import typer
 
 from filit_jax.cli import options
-from filit_jax.errors import FilitError
-
-_SETTINGS = ("seed", "learn.", "runtime.", "perceptual.weights")
 
 
 def _wanted(choices: Sequence[str], names: Sequence[str], prefix: str | None) -> dict[str, str]:
@@ -49,12 +46,7 @@ def learn(
     from filit_jax import runtime
     from filit_jax.data.reading import read_dataset
 
-    config = configs.override(configs.preset(), settings or ())
-    for setting in settings or ():
-        if not setting.strip().startswith(_SETTINGS):
-            raise FilitError(
-                f"{setting}: learn takes only learn.*, runtime.* and perceptual.weights."
-            )
+    config = options.some_settings(settings, "learn", options.LEARN_KEYS)
     config = configs.resolve(config, "learn", steps, seed)
     options.check_writable(out, model)
     runtime.tune_process()

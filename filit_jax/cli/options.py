@@ -2,12 +2,17 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from filit_jax.errors import FilitError
 from filit_jax.starter import find_model
+
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+
+LEARN_KEYS = ("seed", "learn.", "runtime.", "perceptual.weights")
 
 Data = Annotated[
     Path, typer.Argument(metavar="DATA", help="Photos with labels: a folder or a zip.")
@@ -33,3 +38,16 @@ def check_writable(out: Path, *inputs: Path) -> None:
     folder = next(parent for parent in out.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise FilitError(f"{out}: cannot be written, since {folder} is not a writable folder.")
+
+
+def some_settings(settings: list[str] | None, command: str, keys: tuple[str, ...]) -> "ConfigDict":
+    """Returns the default config with `settings`, refusing those that begin with none of `keys`."""
+    from filit_jax import config as configs
+
+    config = configs.override(configs.preset(), settings or ())
+    for setting in settings or ():
+        if not setting.strip().startswith(keys):
+            listed = ", ".join(key + "*" * key.endswith(".") for key in keys)
+            raise FilitError(f"{setting}: {command} takes only {listed}.")
+    configs.validate(config)
+    return config

@@ -141,6 +141,17 @@ class Dataset:
         )
 
 
+def joined(parts: Sequence[Dataset], classes: Sequence[str]) -> Dataset:
+    """Returns all the parts' pairs, in the rows of `classes`."""
+    parts = [part.in_rows_of(classes) for part in parts]
+    return Dataset(
+        tuple(classes),
+        tuple(pair for part in parts for pair in part.pairs),
+        sparse.vstack([part.pixels for part in parts], format="csr"),
+        tuple(dict.fromkeys(names for part in parts for names in part.mirrors)),
+    )
+
+
 def same_shape(first: Sequence[int], second: Sequence[int]) -> bool:
     """Tells whether one (height, width) is the other scaled, give or take rounding."""
     one, other = first[0] * second[1], first[1] * second[0]

@@ -11,7 +11,7 @@ import dataclasses
 import numpy as np
 from scipy import special
 
-from filit_jax.data.views import View, Views
+from filit_jax.data.views import View, Views, spread
 
 _SAMPLE = 256
 _AXES = np.array([[1, 1, 1], [1, 0, -1], [-1, 2, -1]])
@@ -48,8 +48,7 @@ class Lighting:
     @classmethod
     def of(cls, views: Views, rows: int) -> "Lighting":
         """Measures a sample of `views`, whose labels are below `rows`."""
-        places = np.unique(np.linspace(0, len(views) - 1, _SAMPLE).astype(int))
-        sample = [views[int(place)] for place in places]
+        sample = [views[place] for place in spread(len(views), _SAMPLE)]
         sums, counts = np.zeros((3, rows)), np.zeros(rows)
         for colours, labels in map(_labelled, sample):
             sums += [np.bincount(labels, channel, rows) for channel in colours.T]

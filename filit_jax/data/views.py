@@ -32,6 +32,11 @@ class Views(Protocol):
     def __getitem__(self, index: int, /) -> View: ...
 
 
+def spread(length: int, count: int) -> list[int]:
+    """Returns up to `count` evenly spaced indices below `length`, the first and last among them."""
+    return np.unique(np.linspace(0, length - 1, min(count, length)).astype(int)).tolist()
+
+
 def view_of(photo: np.ndarray, labels: np.ndarray, scale: Scale) -> View:
     """Brings a photo and its labels to `scale`."""
     shape = scale.shape(*labels.shape)

@@ -1,1 +1,1 @@
-"""Whole protocols: a base, then tasks."""
+"""Whole protocols: a base, then tasks, for each variant; their scores and their report."""

@@ -1,159 +1,124 @@
-"""A whole experiment: pre-train a base, learn the tasks in order, and check the recall."""
+"""A whole experiment: train each variant's base and tasks, check the recall, score, and report."""
 
 import contextlib
 import dataclasses
-import functools
-import json
-import logging
 import tempfile
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 from ml_collections import ConfigDict
 
-from filit_jax.config import flatten, validate
+from filit_jax.config import validate
+from filit_jax.data.classes import rows_by_name
+from filit_jax.data.dataset import Dataset, joined
+from filit_jax.data.scale import Scale
 from filit_jax.data.scenes import write_scenes
-from filit_jax.experiment.recall import Exhibit, keeps_weights, recall
-from filit_jax.experiment.stages import Stage, plan_stages
-from filit_jax.files import write_atomically
-from filit_jax.model.file import load, save
-from filit_jax.model.model import Model
+from filit_jax.evaluation.features import Embedder
+from filit_jax.evaluation.judge import Judge
+from filit_jax.experiment.chain import Chain
+from filit_jax.experiment.judging import make_segmenter
+from filit_jax.experiment.recall import Recall, check_recall
+from filit_jax.experiment.records import checked_settings, record
+from filit_jax.experiment.report.tables import Table
+from filit_jax.experiment.scoring import Examiner
+from filit_jax.experiment.stages import Stage, classes_after, plan_stages
+from filit_jax.experiment.variants import MAIN, choose_variants
+from filit_jax.files import write_json
 from filit_jax.training import devices
-from filit_jax.training.learning import grow, learn
-from filit_jax.training.pretraining import train
-from filit_jax.training.workdir import check_unchanged, claim, fingerprint
-
-logger = logging.getLogger(__name__)
-
-# These change where things lie or how they run. The folders count through their fingerprints, so
-# that more can be added to a finished run.
-_FREE = (
-    "runtime.",
-    "data.root",
-    "data.tfds_dir",
-    "data.download",
-    "perceptual.weights",
-    "tasks.pictures",
-    "tasks.folders",
-    "tasks.prefixes",
-)
+from filit_jax.training.workdir import claim
 
 
 @dataclasses.dataclass(frozen=True)
 class Results:
-    """What an experiment wrote, and what its forgetting check found."""
+    """FILIT's forgetting check, if it was among the variants, and the report, if one was made."""
 
-    last_model: str
-    sheet: str
-    compared_pictures: int
-    changed_pictures: int
-    older_weights_identical: bool
+    recall: Recall | None
+    report: Path | None
 
     @property
     def forgot(self) -> bool:
-        """Whether anything that an earlier stage drew or held has changed."""
-        return self.changed_pictures > 0 or not self.older_weights_identical
+        """Whether FILIT changed anything that an earlier stage drew or held."""
+        return bool(self.recall and self.recall.forgot)
 
     def summary(self) -> str:
         """Returns a few lines for people."""
-        weights = "are identical" if self.older_weights_identical else "DIFFER"
-        return (
-            f"Forgetting: {self.changed_pictures} of {self.compared_pictures} earlier pictures "
-            f"changed; older weights {weights}.\n"
-            f"Picture: {self.sheet}\nModel:   {self.last_model}"
-        )
+        lines = [self.recall and self.recall.summary(), self.report and f"Report:  {self.report}"]
+        return "\n".join(filter(None, lines)) or "Every model is trained."
 
 
-def _write_json(path: Path, content: Any) -> None:
-    write_atomically(path, json.dumps(content, indent=2).encode())
+@contextlib.contextmanager
+def _stages(config: ConfigDict, scenes: Path | None) -> Iterator[list[Stage]]:
+    """Reads the data. Drawn scenes go to the folder `scenes`, or to a temporary one."""
+    if not config.data.scenes:
+        yield plan_stages(config, config.data.root)
+        return
+    with tempfile.TemporaryDirectory() as temporary:
+        write_scenes(scenes or Path(temporary), config.data.scenes, config.seed)
+        yield plan_stages(config, str(scenes or temporary))
 
 
-def _record(config: ConfigDict, stages: list[Stage], workdir: Path) -> None:
-    """Saves the settings and the split, unless models made under others are already there."""
-    settings = {
-        k: v
-        for k, v in flatten(config).items()
-        if not k.startswith(_FREE) and not k.endswith("_every")
-    }
-    settings |= {
-        f"the fingerprint of stage {n}'s data": fingerprint(s.train) for n, s in enumerate(stages)
-    }
-    path = workdir / "settings.json"
-    if path.exists() and any(workdir.glob("models/*.safetensors")):
-        stored = json.loads(path.read_bytes())
-        check_unchanged(workdir, stored, settings)
-        settings = stored | settings
-    _write_json(path, settings)
-    split = [
-        {
-            "name": s.name,
-            "train": [p.name for p in s.train.pairs],
-            "test": [p.name for p in s.test.pairs],
-        }
-        for s in stages
-    ]
-    _write_json(workdir / "split.json", {"seed": config.seed, "stages": split})
+def dry_run(config: ConfigDict, workdir: Path) -> Table:
+    """Returns what `run` would train and score, with sizes. It leaves `workdir` as it is."""
+    validate(config)
+    variants, rows, planned = choose_variants(config), [], set()
+    with _stages(config, None) as stages:
+        checked_settings(config, variants, stages, workdir)
+        for variant in variants:
+            for link, steps, size in Chain(variant, config, stages, workdir).plan():
+                stage = stages[link.stage]
+                name = "all, jointly" if variant.joint else f"{link.stage} {stage.name}"
+                tested = sum(len(s.test) for s in (stages if variant.joint else [stage]))
+                state = (
+                    "done" if link.path.exists() else "shared" if link.path in planned else "to do"
+                )
+                counts = len(link.data), steps, size, tested * config.evaluation.enabled
+                rows.append([variant.folder, name, *(f"{count:,}" for count in counts), state])
+                planned.add(link.path)
+    columns = ["Variant", "Stage", "Photos", "Steps", "Parameters", "Scored on", "Model"]
+    return Table(f"{len(planned)} models in {workdir}", columns, rows)
 
 
-def _made_once(path: Path, make: Callable[[], Model]) -> Model:
-    """Returns the model at `path` in every process, making it first if the writer has none."""
-    size = path.stat().st_size if devices.is_writer() and path.exists() else 0
-    size = int(devices.from_writer(np.int32(size)))
-    if not size:
-        model = make()
-        if devices.is_writer():
-            save(model, path)
-        return model
-    logger.info("%s is already there.", path)
-    content = devices.from_writer(
-        np.fromfile(path, np.uint8) if devices.is_writer() else np.zeros(size, np.uint8)
-    )
-    if devices.is_writer():
-        return load(path)
-    with tempfile.TemporaryDirectory() as folder:
-        content.astype(np.uint8).tofile(Path(folder, path.name))
-        return load(Path(folder, path.name))
+def _segmenter_photos(stages: list[Stage]) -> Dataset:
+    """All the real training photos, with the shots repeated until they are about a third."""
+    base, *shots = (stage.train for stage in stages)
+    repeats = max(1, len(base) // max(1, 2 * sum(map(len, shots))))
+    return joined([base, *shots * repeats], classes_after(stages)[-1])
 
 
 def run(config: ConfigDict, workdir: Path) -> Results | None:
     """Runs the experiment in `workdir`, from wherever it stopped. Only the writer gets results."""
     validate(config)
-    writer = devices.is_writer()
-    with contextlib.ExitStack() as stack:
+    variants, writer, section = choose_variants(config), devices.is_writer(), config.evaluation
+    with (
+        claim(workdir) if writer else contextlib.nullcontext(),
+        _stages(config, workdir / "data" if writer else None) as stages,
+    ):
         if writer:
-            stack.enter_context(claim(workdir))
-        root = config.data.root
-        if config.data.scenes:
-            root = (
-                str(workdir / "data")
-                if writer
-                else stack.enter_context(tempfile.TemporaryDirectory())
-            )
-            write_scenes(Path(root), config.data.scenes, config.seed)
-        base, *tasks = stages = plan_stages(config, root)
-        if writer:
-            _record(config, stages, workdir)
-
-        logger.info(
-            "The base: %d photos, %d classes.", len(base.train), len(base.train.classes) - 1
-        )
-        path = workdir / "models" / "base.safetensors"
-        model = _made_once(path, lambda: train(base.train, config, workdir=workdir / "base"))
-        exhibits = [Exhibit.of("The base", base, config.tasks.pictures, None, model)]
-        kept = True
-        for number, task in enumerate(tasks, 1):
-            caption = f"Task {number}: {task.name}, from {len(task.train)} photos"
-            logger.info("%s.", caption)
-            path = workdir / "models" / f"task{number:02d}.safetensors"
-            grown = _made_once(path, functools.partial(learn, model, task.train, config))
-            untaught = grow(model, grown.class_info[len(model.classes) :], config.seed)
-            exhibits.append(Exhibit.of(caption, task, config.tasks.pictures, untaught, grown))
-            kept, model = kept and keeps_weights(model, grown), grown
+            record(checked_settings(config, variants, stages, workdir), stages, workdir)
+        # Before days of training, in case its weights cannot be had.
+        embedder = Embedder(section.inception, section.size) if writer and section.enabled else None
+        chains = [Chain(variant, config, stages, workdir) for variant in variants]
+        for chain in chains:
+            chain.complete()
+        scale, photos = Scale(**config.scale), _segmenter_photos(stages)
+        segmenter = None
+        if section.enabled and (writer or not section.predictions):
+            segmenter = make_segmenter(photos, scale, config, workdir / "segmenter")
+        devices.leave_cluster()
         if not writer:
             return None
-        sheet = workdir / "sheet.png"
-        results = Results(str(path), str(sheet), *recall(exhibits, model, sheet), kept)
-        _write_json(workdir / "results.json", dataclasses.asdict(results))
-        return results
+
+        recall = None
+        for chain in (chain for chain in chains if chain.variant.folder == MAIN):
+            recall = check_recall(chain, stages, config, workdir / "sheet.png")
+            write_json(workdir / "results.json", dataclasses.asdict(recall))
+        if not embedder:
+            return Results(recall, None)
+        # Imported here because the demo makes no report, and Matplotlib is slow to load.
+        from filit_jax.experiment.report.page import write_report
+
+        new = rows_by_name(photos.classes, stages[0].train.classes) < 0
+        places = workdir / "export" if section.export else None, workdir / "features.sqlite"
+        judge = Judge(embedder, segmenter, scale, photos.classes, new, section.crops, *places)
+        examiner = Examiner(judge, stages, config, workdir)
+        return Results(recall, write_report(examiner, chains, stages, config, workdir))

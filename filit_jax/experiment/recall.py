@@ -5,14 +5,42 @@ import itertools
 from pathlib import Path
 
 import numpy as np
+from ml_collections import ConfigDict
 
-from filit_jax.data.views import View, view_of
+from filit_jax.data.views import View
+from filit_jax.experiment.chain import Chain
 from filit_jax.experiment.stages import Stage
 from filit_jax.model.model import Model
 from filit_jax.model.tensors import digest, take_rows
 from filit_jax.sheets import colour_labels, contact_sheet, save_png
+from filit_jax.training.learning import grow
 
 _PER_LINE = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Recall:
+    """What FILIT's forgetting check found, and the files that go with it."""
+
+    last_model: str
+    sheet: str
+    compared_pictures: int
+    changed_pictures: int
+    older_weights_identical: bool
+
+    @property
+    def forgot(self) -> bool:
+        """Whether anything that an earlier stage drew or held has changed."""
+        return self.changed_pictures > 0 or not self.older_weights_identical
+
+    def summary(self) -> str:
+        """Returns a few lines for people."""
+        weights = "are identical" if self.older_weights_identical else "DIFFER"
+        return (
+            f"Forgetting: {self.changed_pictures} of {self.compared_pictures} earlier pictures "
+            f"changed; older weights {weights}.\n"
+            f"Picture: {self.sheet}\nModel:   {self.last_model}"
+        )
 
 
 def keeps_weights(older: Model, newer: Model) -> bool:
@@ -34,10 +62,8 @@ class Exhibit:
     def of(
         cls, caption: str, stage: Stage, count: int, before: Model | None, after: Model
     ) -> "Exhibit":
-        """Draws `count` of the stage's test maps, or of its training maps if it has none."""
-        pairs = (stage.test if len(stage.test) else stage.train).in_rows_of(after.classes).pairs
-        chosen = [pairs[i] for i in np.unique(np.linspace(0, len(pairs) - 1, count).astype(int))]
-        views = [view_of(pair.photo(), pair.labels(), after.scale) for pair in chosen]
+        """Draws `count` of the stage's maps."""
+        views = stage.shown(count, after.classes, after.scale)
         return cls(caption, views, _draw(before, views) if before else None, _draw(after, views))
 
 
@@ -45,7 +71,7 @@ def _draw(model: Model, views: list[View]) -> list[np.ndarray]:
     return [model.generate(view.labels) for view in views]
 
 
-def recall(exhibits: list[Exhibit], last: Model, sheet: Path) -> tuple[int, int]:
+def _redraw(exhibits: list[Exhibit], last: Model, sheet: Path) -> tuple[int, int]:
     """Redraws every exhibit with the `last` model, and writes a sheet of before, after and recall.
 
     Returns:
@@ -74,3 +100,16 @@ def recall(exhibits: list[Exhibit], last: Model, sheet: Path) -> tuple[int, int]
             notes.append(list(columns) * _PER_LINE)
     save_png(sheet, contact_sheet(rows, notes=notes))
     return compared, changed
+
+
+def check_recall(chain: Chain, stages: list[Stage], config: ConfigDict, sheet: Path) -> Recall:
+    """Compares each of FILIT's models with the one before and with the last, and writes `sheet`."""
+    models, count, kept = chain.models(), config.tasks.pictures, True
+    link, model = next(models)
+    exhibits = [Exhibit.of("The base", stages[0], count, None, model)]
+    for link, grown in models:
+        caption = f"Task {link.stage}: {stages[link.stage].name}, from {len(link.data)} photos"
+        untaught = grow(model, grown.class_info[len(model.classes) :], config.seed)
+        exhibits.append(Exhibit.of(caption, stages[link.stage], count, untaught, grown))
+        kept, model = kept and keeps_weights(model, grown), grown
+    return Recall(str(link.path), str(sheet), *_redraw(exhibits, model, sheet), kept)

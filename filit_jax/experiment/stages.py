@@ -1,6 +1,7 @@
 """Which photos each stage of an experiment trains and is tested on."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,12 @@ from ml_collections import ConfigDict
 
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.reading import parts_of, read_dataset
+from filit_jax.data.scale import Scale
 from filit_jax.data.sources import open_source
 from filit_jax.data.tasks import split_tasks
+from filit_jax.data.views import View, spread, view_of
 from filit_jax.errors import FilitError
+from filit_jax.training.learning import new_classes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +24,21 @@ class Stage:
     name: str
     train: Dataset
     test: Dataset
+
+    def shown(self, count: int, classes: Sequence[str], scale: Scale) -> list[View]:
+        """Returns `count` of its test pairs, or of its training pairs if it has none."""
+        pairs = (self.test if len(self.test) else self.train).in_rows_of(classes).pairs
+        return [
+            view_of(pairs[i].photo(), pairs[i].labels(), scale) for i in spread(len(pairs), count)
+        ]
+
+
+def classes_after(stages: Sequence[Stage]) -> list[list[str]]:
+    """Returns the names that are known after each stage."""
+    known = [list(stages[0].train.classes)]
+    for stage in stages[1:]:
+        known.append(known[-1] + new_classes(known[-1], stage.train))
+    return known
 
 
 def _folder_task(root: Path, folder: str, prefix: str, shots: int, seed: int) -> Stage:

@@ -17,7 +17,7 @@ from filit_jax.files import write_atomically
 from filit_jax.model.model import ClassInfo
 from filit_jax.model.tensors import named
 
-FORMATS = {"model": 1, "pack": 1}
+FORMATS = {"model": 1, "pack": 1, "baseline": 1}
 # One key, because safetensors orders several at random and equal models should be equal files.
 _KEY = "filit_jax"
 

@@ -3,6 +3,8 @@
 import functools
 import hashlib
 import math
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +21,52 @@ MAX_NATIVE_PIXELS = 2048 * 2048
 _FEWEST_ROWS = 32
 
 
+def noise_key(noise: str) -> np.ndarray:
+    """Returns the uint32 [2] key of the noise that is named "<seed>:<the map's name>"."""
+    return np.frombuffer(hashlib.sha256(noise.encode(errors="replace")).digest()[:8], "<u4")
+
+
+def as_keys(key_data: jax.Array) -> jax.Array:
+    """Turns a `noise_key` into the keys of a batch of one."""
+    return jax.random.wrap_key_data(key_data[None], impl="threefry2x32")
+
+
+def as_pixels(pictures: Any) -> jax.Array:
+    """Maps [1, H, W, 3] in [-1, 1] to uint8 [H, W, 3]."""
+    return jnp.round((pictures[0] + 1) * 127.5).astype(jnp.uint8)
+
+
+def shown_rows(labels: np.ndarray) -> tuple[tuple[int, ...], np.ndarray]:
+    """Returns the rows that a map shows, repeated up to a power of two, and the map in those."""
+    shown = np.bincount(labels.ravel()) > 0
+    capacity = max(_FEWEST_ROWS, 1 << int(shown.sum() - 1).bit_length())
+    rows = np.resize(np.flatnonzero(shown), capacity)
+    return tuple(rows.tolist()), (np.cumsum(shown, dtype=np.int32) - 1)[labels]
+
+
+def draw_at(
+    network: Callable[[np.ndarray, np.ndarray, np.ndarray], jax.Array],
+    labels: np.ndarray,
+    shape: tuple[int, int],
+    multiple: int,
+    noise: str,
+) -> np.ndarray:
+    """Draws [H, W] rows at `shape`, and returns uint8 [H, W, 3].
+
+    `network` gets the labels and the positions, padded to sides of a `multiple`, and a key.
+    """
+    if math.prod(max(side, multiple) for side in shape) > MAX_NATIVE_PIXELS:
+        raise FilitError(
+            f"{shape[1]} x {shape[0]} is over the limit of {MAX_NATIVE_PIXELS:,} pixels for "
+            "drawing at a map's own resolution."
+        )
+    small = resize_labels(labels, shape).astype(np.int32)
+    padding = [(0, -side % multiple) for side in shape]
+    positions = np.pad(positional_map(small), [*padding, (0, 0)], "edge")
+    picture = network(np.pad(small, padding, "edge"), positions, noise_key(noise))
+    return resize_photo(np.asarray(picture)[: shape[0], : shape[1]], labels.shape)
+
+
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def render(
     layout: GeneratorLayout,
@@ -29,11 +77,9 @@ def render(
     key_data: jax.Array,
 ) -> jax.Array:
     """Maps int32 [H, W] rows, [H, W, 2] positions and a uint32 [2] key to uint8 [H, W, 3]."""
-    keys = jax.random.wrap_key_data(key_data[None], impl="threefry2x32")
     generator = Generator(layout, len(variables["modulation"]["stem"]["labels"]), compute)
-    noise = draw_noise(keys, layout, *labels.shape)
-    picture: jax.Array = generator.apply(variables, labels[None], positions[None], noise)  # type: ignore[assignment]
-    return jnp.round((picture[0] + 1) * 127.5).astype(jnp.uint8)
+    noise = draw_noise(as_keys(key_data), layout, *labels.shape)
+    return as_pixels(generator.apply(variables, labels[None], positions[None], noise))
 
 
 class Painter:
@@ -54,29 +100,17 @@ class Painter:
         self._tables = functools.lru_cache(maxsize=1)(self._place_rows)
 
     def _place_rows(self, rows: tuple[int, ...]) -> dict:
-        capacity = max(_FEWEST_ROWS, 1 << (len(rows) - 1).bit_length())
-        padded = np.resize(rows, capacity)
-        return jax.device_put(take_rows(self._modulation, padded))
+        return jax.device_put(take_rows(self._modulation, np.array(rows)))
 
     def draw(
         self, labels: np.ndarray, shape: tuple[int, int], noise: str, precision: str
     ) -> np.ndarray:
         """Draws [H, W] rows at `shape`, with the noise named `noise`; returns uint8 [H, W, 3]."""
-        padding = [(0, -side % self._multiple) for side in shape]
-        if math.prod(max(side, self._multiple) for side in shape) > MAX_NATIVE_PIXELS:
-            raise FilitError(
-                f"{shape[1]} x {shape[0]} is over the limit of {MAX_NATIVE_PIXELS:,} pixels for "
-                "drawing at a map's own resolution."
-            )
-        small = resize_labels(labels, shape).astype(np.int32)
-        shown = np.bincount(small.ravel()) > 0
-        places = (np.cumsum(shown, dtype=np.int32) - 1)[small]
-        picture = render(
-            self._layout,
-            choose_compute(precision, drawing=True),
-            {**self._shared, "modulation": self._tables(tuple(np.flatnonzero(shown)))},
-            np.pad(places, padding, "edge"),
-            np.pad(positional_map(small), [*padding, (0, 0)], "edge"),
-            np.frombuffer(hashlib.sha256(noise.encode(errors="replace")).digest()[:8], "<u4"),
-        )
-        return resize_photo(np.asarray(picture)[: shape[0], : shape[1]], labels.shape)
+
+        def network(labels: np.ndarray, positions: np.ndarray, key_data: np.ndarray) -> jax.Array:
+            rows, places = shown_rows(labels)
+            variables = {**self._shared, "modulation": self._tables(rows)}
+            compute = choose_compute(precision, drawing=True)
+            return render(self._layout, compute, variables, places, positions, key_data)
+
+        return draw_at(network, labels, shape, self._multiple, noise)

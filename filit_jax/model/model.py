@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import numpy as np
@@ -16,6 +16,21 @@ from filit_jax.model.tensors import digest, row_size, take_rows
 from filit_jax.nets.discriminator import DiscriminatorLayout
 from filit_jax.nets.generator import GeneratorLayout
 from filit_jax.nets.perceptual import Perceptual
+
+
+class Drawer(Protocol):
+    """What previews and scores need of a `Model`, or of another system's."""
+
+    @property
+    def classes(self) -> list[str]:
+        """The names in row order."""
+
+    @property
+    def parameters(self) -> int:
+        """The generator's parameter count."""
+
+    def generate(self, label_map: Any, seed: int = 0, *, name: str = "") -> np.ndarray:
+        """Maps integer [H, W] rows to uint8 [H, W, 3]."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -31,31 +31,38 @@ def _spread(kernel: jax.Array) -> jax.Array:
     return jnp.einsum("ai,bj,ijco->abco", _SPREAD, _SPREAD, kernel, precision="highest")
 
 
-def convolve_then_pool(x: jax.Array, kernel: jax.Array, compute: Compute) -> jax.Array:
-    """A 3x3 convolution and a 2 x 2 average pool in 4/9 of the operations.
-
-    Together they are one 4x4 convolution at stride 2, which is a 2x2 convolution over the padded
-    input's 2 x 2 cells. [B, 2H, 2W, C] and [3, 3, C, O] give [B, H, W, O].
-    """
-    batch, height, width, channels = x.shape
-    cells = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
-    cells = cells.reshape(batch, height // 2 + 1, 2, width // 2 + 1, 2, channels)
-    cells = cells.swapaxes(2, 3).reshape(batch, height // 2 + 1, width // 2 + 1, 4 * channels)
-    folded = (_spread(kernel) / 4).reshape(2, 2, 2, 2, channels, -1).swapaxes(1, 2)
+def convolve_halving(x: jax.Array, kernel: jax.Array, padding: int, compute: Compute) -> jax.Array:
+    """Correlates [B, H, W, C] with [4, 4, C, O] at stride 2, as a 2x2 over 2 x 2 cells."""
+    cells = jnp.pad(x, ((0, 0), (padding, padding), (padding, padding), (0, 0)))
+    batch, height, width, channels = cells.shape
+    height, width = height // 2, width // 2
+    cells = cells[:, : 2 * height, : 2 * width].reshape(batch, height, 2, width, 2, channels)
+    cells = cells.swapaxes(2, 3).reshape(batch, height, width, 4 * channels)
+    folded = kernel.reshape(2, 2, 2, 2, channels, -1).swapaxes(1, 2)
     return convolve(cells, folded.reshape(2, 2, 4 * channels, -1), 0, compute)
 
 
-def upsample_then_convolve(x: jax.Array, kernel: jax.Array, compute: Compute) -> jax.Array:
-    """Nearest upsampling and a 3x3 convolution in 4/9 of the operations.
+def convolve_doubling(x: jax.Array, kernel: jax.Array, compute: Compute) -> jax.Array:
+    """Correlates [B, H, W, C], with zeros between its pixels, with [4, 4, C, O]: [B, 2H, 2W, O].
 
     Each of the four positions in an output cell sees only 2 x 2 input pixels, so one 2x2
-    convolution gives all four. [B, H, W, C] and [3, 3, C, O] give [B, 2H, 2W, O].
+    convolution gives all four.
     """
     batch, height, width, channels = x.shape
-    folded = _spread(kernel).reshape(2, 2, 2, 2, channels, -1)[:, ::-1, :, ::-1]
+    folded = kernel.reshape(2, 2, 2, 2, channels, -1)[:, ::-1, :, ::-1]
     folded = folded.transpose(0, 2, 4, 1, 3, 5).reshape(2, 2, channels, -1)
     cells = convolve(x, folded, 1, compute).reshape(batch, height + 1, width + 1, 2, 2, -1)
     return cells.swapaxes(2, 3).reshape(batch, 2 * height + 2, 2 * width + 2, -1)[:, 1:-1, 1:-1]
+
+
+def convolve_then_pool(x: jax.Array, kernel: jax.Array, compute: Compute) -> jax.Array:
+    """A 3x3 convolution and a 2 x 2 average pool as one 4x4, in 4/9 of the operations."""
+    return convolve_halving(x, _spread(kernel) / 4, 1, compute)
+
+
+def upsample_then_convolve(x: jax.Array, kernel: jax.Array, compute: Compute) -> jax.Array:
+    """Nearest upsampling and a 3x3 convolution as one 4x4, in 4/9 of the operations."""
+    return convolve_doubling(x, _spread(kernel), compute)
 
 
 class Conv(nn.Module):

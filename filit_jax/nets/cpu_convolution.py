@@ -36,6 +36,7 @@ def _pays(x: jax.Array, size: int, features: int) -> bool:
     channels = x.shape[-1]
     return (
         x.dtype == jnp.float32  # The transforms would magnify bfloat16's rounding.
+        and size <= 3
         and min(channels, features) >= _FEWEST_CHANNELS
         and x.size // channels >= _FEWEST_PIXELS
         and x.size * size * size * features >= _FEWEST_PRODUCTS

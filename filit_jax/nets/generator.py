@@ -61,9 +61,10 @@ def subsample(x: jax.Array, stride: int) -> jax.Array:
     return jax.lax.slice(x, start, x.shape, [1, stride, stride] + [1] * (x.ndim - 3))
 
 
-def _table(
+def class_table(
     module: nn.Module, name: str, initialiser: Callable, shape: tuple[int, ...]
 ) -> jax.Array:
+    """Returns a table of `module`'s in "modulation", with the class as axis 0."""
     variable = module.variable(
         "modulation", name, lambda: initialiser(module.make_rng("params"), shape)
     )
@@ -80,7 +81,7 @@ class Stem(nn.Module):
     @nn.compact
     def __call__(self, labels: jax.Array, positions: jax.Array, noise: jax.Array) -> jax.Array:
         _, height, width = labels.shape
-        table = _table(self, "labels", initial.normal(1 / 3), (self.rows, 9, self.features))
+        table = class_table(self, "labels", initial.normal(1 / 3), (self.rows, 9, self.features))
         # A convolution of a one-hot map is nine look-ups, whatever the number of classes.
         padded = jnp.pad(labels, ((0, 0), (1, 1), (1, 1)), constant_values=-1)
         shifts = itertools.product(range(3), repeat=2)
@@ -107,7 +108,9 @@ class Tables(nn.Module):
     def __call__(self, channels: int, **starts: float) -> list[jax.Array]:
         initialisers = {name: initial.normal(0.02, start) for name, start in starts.items()}
         if self.adaptive:
-            return [_table(self, *item, (self.rows, channels)) for item in initialisers.items()]
+            return [
+                class_table(self, *item, (self.rows, channels)) for item in initialisers.items()
+            ]
         return [self.param(*item, (1, channels)) for item in initialisers.items()]
 
 

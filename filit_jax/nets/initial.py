@@ -32,9 +32,9 @@ class _Normal(struct.PyTreeNode, meta.AxisMetadata):
         return self
 
 
-def normal(deviation: float, mean: float = 0.0) -> Callable[[jax.Array, tuple[int, ...]], Any]:
+def normal(deviation: float, mean: float = 0.0) -> Callable[..., Any]:
     """Returns a Flax initialiser of normally distributed weights."""
-    return lambda key, shape: _Normal(
+    return lambda key, shape, dtype=None: _Normal(
         mean + deviation * jax.random.normal(key, shape), mean, deviation
     )
 
@@ -49,3 +49,9 @@ def draw(init: Callable[[jax.Array], Any], random: np.random.Generator) -> dict:
 
     shapes = jax.eval_shape(lambda: init(jax.random.key(0)))
     return jax.tree.map(values, dict(shapes), is_leaf=meta.is_axis_metadata)
+
+
+def zeros(init: Callable[..., Any], *arguments: Any) -> Any:
+    """Returns NumPy zeros in the shape of `init(*arguments)`, without compiling it."""
+    shapes = jax.eval_shape(init, *arguments)
+    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)

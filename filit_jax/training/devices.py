@@ -24,6 +24,11 @@ def is_writer() -> bool:
     return jax.process_index() == 0
 
 
+def is_alone() -> bool:
+    """Whether the job has only this process."""
+    return jax.process_count() == 1
+
+
 def global_batch_size(wanted: int) -> int:
     """Rounds a batch size up to a multiple of the job's devices."""
     devices = jax.device_count()
@@ -54,12 +59,12 @@ def prefetch(batches: Iterable[Any], ahead: int = 2) -> Iterator[Any]:
 
 def from_writer(tree: Any) -> Any:
     """Gives every process the writer's `tree`. All must call it, with trees of one shape."""
-    return multihost_utils.broadcast_one_to_all(tree) if jax.process_count() > 1 else tree
+    return tree if is_alone() else multihost_utils.broadcast_one_to_all(tree)
 
 
 def any_process(flag: bool) -> bool:
     """Whether `flag` is true in any process. All must call it."""
-    if jax.process_count() == 1:
+    if is_alone():
         return flag
     return bool(multihost_utils.process_allgather(np.array(flag)).any())
 
@@ -78,3 +83,9 @@ def pace(result: Any) -> None:
 def shard() -> tuple[int, int]:
     """This process's number, and the number of processes."""
     return jax.process_index(), jax.process_count()
+
+
+def leave_cluster() -> None:
+    """Lets the other processes end, where the writer has long work of its own to do."""
+    if jax.distributed.is_initialized():
+        jax.distributed.shutdown()

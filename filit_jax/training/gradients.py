@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from clu import metrics as clu_metrics
 
 from filit_jax.nets.critic import Critic, judged, standardise_like
 from filit_jax.nets.discriminator import (
@@ -20,11 +19,11 @@ from filit_jax.training.state import Constants, State
 
 Batch = dict[str, Any]
 
-_TERMS = (
-    *("g_adversarial", "g_perceptual", "g_critic", "g_spill"),
-    *("d_real", "d_fake", "d_labelmix", "d_critic"),
-)
-Losses = clu_metrics.Collection.create(**{n: clu_metrics.Average.from_output(n) for n in _TERMS})
+
+def example_keys(key: jax.Array, size: int) -> jax.Array:
+    """Returns a key for each of this device's `size` examples, whatever the number of devices."""
+    places = jax.lax.axis_index(AXIS) * size + jnp.arange(size)
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, places)
 
 
 def draw_batch(
@@ -33,13 +32,10 @@ def draw_batch(
     """Returns this device's fakes, and the batch statistics that the generator now holds."""
     labels = batch["labels"]
     size, height, width = labels.shape
-    # Keyed by the place in the global batch, so that the device count does not change the noise.
-    places = jax.lax.axis_index(AXIS) * size + jnp.arange(size)
-    keys = jax.vmap(jax.random.fold_in, (None, 0))(key, places)
     generator = Generator(
         recipe.generator, recipe.rows, recipe.compute, recipe.live_statistics, AXIS
     )
-    noise = draw_noise(keys, recipe.generator, height, width)
+    noise = draw_noise(example_keys(key, size), recipe.generator, height, width)
     if "lighting" in batch:
         told = batch["lighting"][:, : recipe.generator.noise_size]
         noise = noise._replace(vector=noise.vector.at[:, : told.shape[1]].set(told))

@@ -1,6 +1,7 @@
 """A pre-training run's checkpoints and journal. Every process calls; only the writer writes."""
 
 import contextlib
+import dataclasses
 import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,7 +13,7 @@ from ml_collections import ConfigDict
 
 from filit_jax.data.views import Views
 from filit_jax.errors import FilitError
-from filit_jax.model.model import Model
+from filit_jax.model.model import Drawer
 from filit_jax.training import devices
 from filit_jax.training.checkpoints import Checkpoints
 from filit_jax.training.journal import Journal
@@ -48,40 +49,48 @@ class Job:
         self._settings = settings | {"global batch": batch_size}
         return state, batch_size
 
+    def hooks(self, config: ConfigDict) -> Hooks:
+        """Returns the loop's hooks for checkpoints alone."""
+        save = self._save if self._kept else None
+        return Hooks(config.runtime.log_every, save_every=config.train.checkpoint_every, save=save)
+
     def begin(
         self,
         config: ConfigDict,
-        model: Model,
+        weights: dict,
         views: Views,
         steps: range,
-        snapshot: Callable[[Any], Model],
+        snapshot: Callable[[Any], Drawer],
     ) -> Hooks:
-        """Opens the journal, and returns the loop's hooks. `snapshot` makes a model of a state."""
+        """Opens the journal, and returns the loop's hooks.
+
+        `weights` are listed in the journal, and `snapshot` makes a model of a state.
+        """
         if not self._kept:
             return Hooks(config.runtime.log_every)
         if self._folder:
-            self._journal = Journal(self._folder, config, model, views, steps.start)
+            self._journal = Journal(self._folder, config, weights, views, steps.start)
             self._stack.callback(self._journal.close)
 
         def preview(step: int, state: Any) -> None:
             if step < steps.stop:  # The last one is drawn with the finished model.
                 self.preview(step, snapshot(state))
 
-        return Hooks(
-            config.runtime.log_every,
-            self._journal.losses if self._journal else None,
-            config.train.checkpoint_every,
-            self._save,
-            config.train.preview_every,
-            preview,
-            self._folder / "tensorboard" if self._folder and config.runtime.profile else None,
+        return dataclasses.replace(
+            self.hooks(config),
+            log=self._journal.losses if self._journal else None,
+            preview_every=config.train.preview_every,
+            preview=preview,
+            profile=self._folder / "tensorboard"
+            if self._folder and config.runtime.profile
+            else None,
         )
 
     def _save(self, step: int, state: Any) -> None:
         if self._folder:
             Checkpoints(self._folder).save(step, state, self._settings)
 
-    def preview(self, step: int, model: Model) -> None:
+    def preview(self, step: int, model: Drawer) -> None:
         """Draws a preview sheet."""
         if self._journal:
             self._journal.preview(step, model)

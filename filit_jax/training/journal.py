@@ -6,17 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from clu import parameter_overview
 from ml_collections import ConfigDict
 from tensorboardX import summary
 from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 
-from filit_jax.data.views import Views
+from filit_jax.data.views import Views, spread
 from filit_jax.errors import FilitError
 from filit_jax.files import write_atomically
-from filit_jax.model.model import Model
+from filit_jax.model.model import Drawer
 from filit_jax.sheets import colour_labels, contact_sheet, save_png
 
 _PREVIEWS = 6
@@ -26,16 +25,10 @@ class Journal:
     """Writes config.json, parameters.txt, TensorBoard events and previews/<step>.png."""
 
     def __init__(
-        self, workdir: Path, config: ConfigDict, model: Model, views: Views, start: int
+        self, workdir: Path, config: ConfigDict, weights: dict, views: Views, start: int
     ) -> None:
         self._workdir = workdir
-        places = np.unique(np.linspace(0, len(views) - 1, _PREVIEWS).astype(int))
-        self._views = [views[int(place)] for place in places]
-        weights = {
-            "shared": model.params,
-            "tables": model.modulation,
-            "discriminator": model.discriminator["params"],
-        }
+        self._views = [views[place] for place in spread(len(views), _PREVIEWS)]
         overview = parameter_overview.get_parameter_overview(weights, include_stats=False)
         write_atomically(workdir / "parameters.txt", overview.encode())
         write_atomically(workdir / "config.json", config.to_json(indent=2).encode())
@@ -63,7 +56,7 @@ class Journal:
         for name, value in losses.items():
             self._write(step, summary=summary.scalar(f"loss/{name}", value))
 
-    def preview(self, step: int, model: Model) -> None:
+    def preview(self, step: int, model: Drawer) -> None:
         """Draws a few training maps, just as the saved model would."""
         rows = [
             ("Label map", [colour_labels(view.labels) for view in self._views]),

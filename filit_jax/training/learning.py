@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -29,20 +29,24 @@ logger = logging.getLogger(__name__)
 _CAPACITY_STEP = 32
 
 
+def new_classes(known: Sequence[str], shots: Dataset) -> list[str]:
+    """Returns the classes that have pixels in the shots and are not `known`; at least one."""
+    wanted = (shots.pixels.sum(axis=0) > 0) & (rows_by_name(shots.classes, known) < 0)
+    if not wanted.any():
+        raise FilitError(
+            "The model already has every class that these photos show. To learn one again, "
+            "give it a new name, as in --class road=road/cobbled, or use --prefix."
+        )
+    return [shots.classes[row] for row in np.flatnonzero(wanted)]
+
+
 def _choose(
     model: Model, shots: Dataset, wanted: Sequence[str] | Mapping[str, str] | None
 ) -> tuple[Dataset, list[str]]:
     """Returns the shots with any classes renamed, and the names to add to the model."""
     names, shown = list(shots.classes), shots.pixels.sum(axis=0) > 0
     if not wanted:
-        unknown = rows_by_name(names, model.classes) < 0
-        new = [name for name, is_new in zip(names, shown & unknown, strict=True) if is_new]
-        if not new:
-            raise FilitError(
-                "The model already has every class that these photos show. To learn one again, "
-                "give it a new name, as in --class road=road/cobbled, or use --prefix."
-            )
-        return shots, new
+        return shots, new_classes(model.classes, shots)
     if not isinstance(wanted, Mapping):
         wanted = {name: name for name in ([wanted] if isinstance(wanted, str) else wanted)}
     for (old, name), index in zip(wanted.items(), rows_by_name(list(wanted), names), strict=True):
@@ -75,12 +79,31 @@ def grow(model: Model, added: Sequence[ClassInfo], seed: int) -> Model:
     return model.with_classes(added, rows)
 
 
+def capacity(base: int, classes: int) -> int:
+    """Returns how many rows the step's tables get, for `classes` of which `base` are the base's."""
+    return base + -(-(classes - base) // _CAPACITY_STEP) * _CAPACITY_STEP
+
+
+def padded_tables(grown: Model, length: int) -> tuple[dict, dict]:
+    """Returns the generator's "modulation" and the discriminator's head, for `length` rows."""
+    base, classes, rows = grown.base_rows, len(grown.classes), np.arange(length)
+    # The stored discriminator is the base's, so every added class takes its donor's channel. One
+    # without a donor takes that of "unlabelled", which nothing was ever trained towards.
+    donors = [info.donor or grown.classes[0] for info in grown.class_info[base:]]
+    sources = np.where(rows < base, rows, 0)
+    sources[base:classes] = rows_by_name(donors, grown.classes)
+    return (
+        {"modulation": take_rows(grown.modulation, np.where(rows < classes, rows, 0))},
+        take_rows(grown.discriminator["params"]["head"], np.concatenate([[0], sources + 1])),
+    )
+
+
 def starting_point(
     grown: Model, first: int, config: ConfigDict, perceptual: dict
 ) -> tuple[Recipe, State, Constants]:
     """Returns what the step needs to train the rows of `grown` from `first` on."""
     base, classes = grown.base_rows, len(grown.classes)
-    rows = np.arange(base + -(-(classes - base) // _CAPACITY_STEP) * _CAPACITY_STEP)
+    rows = np.arange(capacity(base, classes))
     recipe = make_recipe(
         grown,
         config.learn,
@@ -90,16 +113,8 @@ def starting_point(
         labelled_only=True,
         anchor_weight=config.learn.anchor_weight,
     )
-    real = rows < classes
-    g = {"modulation": take_rows(grown.modulation, np.where(real, rows, 0))}
-
-    # The stored discriminator is the base's, so every added class takes its donor's channel. One
-    # without a donor takes that of "unlabelled", which nothing was ever trained towards.
-    donors = [info.donor or grown.classes[0] for info in grown.class_info[base:]]
-    sources = np.where(rows < base, rows, 0)
-    sources[base:classes] = rows_by_name(donors, grown.classes)
-    d = grown.discriminator["params"]
-    head = take_rows(d["head"], np.concatenate([[0], sources + 1]))
+    g, head = padded_tables(grown, len(rows))
+    d, real = grown.discriminator["params"], rows < classes
     frozen = {"params": grown.params}, {"decoder": d["decoder"]}
     seed = np.uint32(config.seed)
     constants = Constants(*frozen, perceptual, seed, np.int32(classes), np.int32(first), g)
@@ -112,6 +127,16 @@ def starting_point(
         trainable=(real & (rows >= first), real & (rows >= base)),
     )
     return recipe, state, constants
+
+
+def run_task(step: Callable, state: State, crops: Crops, photos: int, config: ConfigDict) -> State:
+    """Runs `step` for as many steps, of as many crops, as the `learn` settings ask."""
+    batch_size = devices.global_batch_size(config.learn.batch_size)
+    steps = range(step_count(config.learn, photos, batch_size))
+    if not steps:
+        return state
+    with crops.batches(batch_size, steps, devices.shard()) as batches:
+        return loop.run(step, state, batches, steps, "learn", loop.Hooks(config.runtime.log_every))
 
 
 def learn(
@@ -169,19 +194,13 @@ def learn(
         )
     grown = grow(model, added, config.seed)
 
-    batch_size = devices.global_batch_size(config.learn.batch_size)
-    count = step_count(config.learn, len(shots), batch_size)
-    if count == 0:
+    if step_count(config.learn, len(shots), 1) == 0:
         return grown
     recipe, state, constants = starting_point(grown, first, config, weights)
     flips = flip_table(shots) if config.learn.flip else None
     if config.learn.surround:
         views = [surround(view, model) for view in views]
     crops = Crops(views, model.scale.size, config.seed, flips, focus=new_rows)
-    hooks = loop.Hooks(config.runtime.log_every)
-    with crops.batches(batch_size, range(count), devices.shard()) as batches:
-        state = loop.run(
-            bound_step(recipe, constants), state, batches, range(count), "learn", hooks
-        )
+    state = run_task(bound_step(recipe, constants), state, crops, len(shots), config)
     tables = take_rows((state.g_average or state.g)["modulation"], slice(len(grown.classes)))
     return dataclasses.replace(grown, modulation=tables, batch_stats=state.batch_stats)

@@ -138,7 +138,7 @@ def run(
                 for every in (hooks.log_every, hooks.save_every, hooks.preview_every)
             )
             # Several processes must stop at the same step, and can agree only when they wait.
-            stop = (log or jax.process_count() == 1) and devices.any_process(bool(signals))
+            stop = (log or devices.is_alone()) and devices.any_process(bool(signals))
             if not (log or save or preview or stop):
                 show(done, None)
                 continue

@@ -30,11 +30,15 @@ def mask_rows(trainable: Any) -> optax.GradientTransformation:
     return optax.GradientTransformation(init, update)
 
 
-def adam(rate: float, beta2: float, tables: str, trainable: Any) -> optax.GradientTransformation:
-    """Adam without momentum, for a dict of parts, with the row mask on the part named `tables`."""
+def adam(
+    rate: Any, beta2: float, tables: str, trainable: Any, beta1: float = 0.0
+) -> optax.GradientTransformation:
+    """Adam for a dict of parts, with the row mask on the part named `tables`."""
     return optax.chain(
-        # With beta1 = 0 this is Adam, less a copy of the gradients that it would never use.
-        optax.scale_by_rms(beta2, eps=1e-8, eps_in_sqrt=False, bias_correction=True),
+        optax.scale_by_adam(beta1, beta2)
+        if beta1
+        # Adam without momentum, less a copy of the gradients that it would never use.
+        else optax.scale_by_rms(beta2, eps=1e-8, eps_in_sqrt=False, bias_correction=True),
         optax.scale_by_learning_rate(rate),
         optax.masked(mask_rows(trainable), lambda parts: {name: name == tables for name in parts}),
     )

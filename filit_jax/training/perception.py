@@ -9,7 +9,8 @@ from filit_jax.errors import FilitError
 from filit_jax.files import cache_folder, write_atomically
 from filit_jax.model.tensors import digest
 from filit_jax.nets.perceptual import Perceptual
-from filit_jax.weights.vgg import HUB_NAMES, is_file_name, load_vgg
+from filit_jax.weights.hub import is_file_name
+from filit_jax.weights.vgg import HUB_NAMES, load_vgg
 
 
 def _note(perceptual: Perceptual) -> Path:

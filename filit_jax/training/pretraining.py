@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -56,21 +58,33 @@ def starting_point(
     return recipe, initial_state(recipe, model, constants, g, d, (everything,) * 2), constants
 
 
+def measured_statistics(
+    measure: Callable[[dict, Any, Any], dict],
+    variables: dict,
+    crops: Crops,
+    batch_size: int,
+    count: int,
+) -> dict:
+    """Averages the batch statistics that `measure` finds for `variables`, over `count` batches."""
+    variables = devices.replicate(variables)
+    with crops.batches(batch_size, range(count), devices.shard()) as batches:
+        statistics = [
+            devices.to_host(measure(variables, batch, np.int32(index)))
+            for index, batch in enumerate(devices.prefetch(batches))
+        ]
+    return jax.tree.map(lambda *values: np.mean(values, 0), *statistics)
+
+
 def _snapshot(
     model: Model, recipe: Recipe, crops: Crops, batch_size: int, count: int, state: State
 ) -> Model:
     """Returns the model that `state` stands for, with statistics measured for its very weights."""
     g = state.g_average or state.g
-    variables = devices.replicate({**g, "batch_stats": state.batch_stats})
-    with crops.batches(batch_size, range(count), devices.shard()) as batches:
-        statistics = [
-            devices.to_host(parallel_statistics(recipe)(variables, batch, np.int32(index)))
-            for index, batch in enumerate(devices.prefetch(batches))
-        ]
+    variables, measure = {**g, "batch_stats": state.batch_stats}, parallel_statistics(recipe)
     return dataclasses.replace(
         model,
         **g,
-        batch_stats=jax.tree.map(lambda *values: np.mean(values, 0), *statistics),
+        batch_stats=measured_statistics(measure, variables, crops, batch_size, count),
         # Without the critic, which is quick to train again.
         discriminator={
             name: {part: trained[part] for part in model.discriminator[name]}
@@ -119,7 +133,12 @@ def train(
         snapshot = functools.partial(
             _snapshot, model, recipe, crops, batch_size, config.train.statistics_batches
         )
-        hooks = job.begin(config, model, views, todo, snapshot)
+        overview = {
+            "shared": model.params,
+            "tables": model.modulation,
+            "discriminator": model.discriminator["params"],
+        }
+        hooks = job.begin(config, overview, views, todo, snapshot)
         if todo:
             with crops.batches(
                 batch_size, todo, devices.shard(), config.runtime.workers

@@ -12,9 +12,46 @@ import optax
 from clu import metrics as clu_metrics
 
 from filit_jax.training.devices import AXIS, replicate
-from filit_jax.training.gradients import Batch, Losses, draw_batch, gradients
+from filit_jax.training.gradients import Batch, draw_batch, gradients
 from filit_jax.training.recipe import Recipe
 from filit_jax.training.state import Constants, State
+
+
+@functools.cache
+def _collection(names: tuple[str, ...]) -> Any:
+    return clu_metrics.Collection.create(**{n: clu_metrics.Average.from_output(n) for n in names})
+
+
+def loss_report(terms: dict[str, jax.Array]) -> clu_metrics.Collection:
+    """Wraps a step's losses for the loop, which averages them between logs."""
+    return _collection(tuple(terms)).single_from_model_output(**terms)
+
+
+def updated(
+    state: State,
+    grads: tuple[dict, dict],
+    optimisers: tuple[optax.GradientTransformation, ...],
+    ema_decay: float,
+) -> State:
+    """Applies the generator's and the discriminator's gradients, and moves the average."""
+    g_updates, g_state = optimisers[0].update(grads[0], state.g_optimiser)
+    d_updates, d_state = optimisers[1].update(grads[1], state.d_optimiser)
+    g = optax.apply_updates(state.g, g_updates)
+    average = None
+    if ema_decay:
+        # The ramp keeps the random first weights out of a short run's average.
+        rate = 1 - jnp.minimum(ema_decay, state.step / (state.step + 10))
+        # As a subtraction, it keeps every bit of a row that stands still, negative zeros too.
+        average = jax.tree.map(lambda old, new: old - rate * (old - new), state.g_average, g)
+    return dataclasses.replace(
+        state,
+        step=state.step + 1,
+        g=g,
+        d=optax.apply_updates(state.d, d_updates),
+        g_average=average,
+        g_optimiser=g_state,
+        d_optimiser=d_state,
+    )
 
 
 def train_step(
@@ -27,29 +64,11 @@ def train_step(
     """
     g_grads, d_grads, state, terms = gradients(recipe, state, constants, batch)
     # The masks that count are those in the optimisers' state.
-    g_optimiser, d_optimiser = recipe.optimisers(np.zeros(recipe.rows, bool))
-    g_updates, g_state = g_optimiser.update(g_grads, state.g_optimiser)
-    d_updates, d_state = d_optimiser.update(d_grads, state.d_optimiser)
-    g = optax.apply_updates(state.g, g_updates)
-    average = None
-    if recipe.ema_decay:
-        # The ramp keeps the random first weights out of a short run's average.
-        rate = 1 - jnp.minimum(recipe.ema_decay, state.step / (state.step + 10))
-        # As a subtraction, it keeps every bit of a row that stands still, negative zeros too.
-        average = jax.tree.map(lambda old, new: old - rate * (old - new), state.g_average, g)
-    state = dataclasses.replace(
-        state,
-        step=state.step + 1,
-        g=g,
-        d=optax.apply_updates(state.d, d_updates),
-        g_average=average,
-        g_optimiser=g_state,
-        d_optimiser=d_state,
-    )
-    return state, Losses.single_from_model_output(**terms)
+    optimisers = recipe.optimisers(np.zeros(recipe.rows, bool))
+    return updated(state, (g_grads, d_grads), optimisers, recipe.ema_decay), loss_report(terms)
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(maxsize=8)
 def parallel_step(recipe: Recipe) -> Any:
     """Returns `train_step` over all devices. The batch has a device axis; the state is donated."""
     return jax.pmap(
@@ -67,7 +86,7 @@ def bound_step(recipe: Recipe, constants: Constants) -> Callable[[State, Batch],
     return lambda state, batch: step(state, constants, batch)
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(maxsize=8)
 def parallel_statistics(recipe: Recipe) -> Callable[[dict, Batch, Any], dict]:
     """Returns a function from the generator's variables, a batch and a seed to its statistics."""
 

@@ -45,7 +45,10 @@ def training_settings(dataset: Dataset, config: ConfigDict) -> dict[str, Any]:
     settings = {
         key: value
         for key, value in flatten(config).items()
-        if not key.startswith(("learn.", "runtime.", "data.", "tasks.")) and not key.endswith(free)
+        if key.startswith(
+            ("seed", "scale.", "generator.", "discriminator.", "perceptual.", "train.")
+        )
+        and not key.endswith(free)
     }
     return settings | {"the data's fingerprint": fingerprint(dataset)}
 

@@ -1,43 +1,18 @@
 """VGG's convolutions, from a safetensors file with torchvision's and timm's names."""
 
-import logging
-from pathlib import Path
-
 import numpy as np
 import safetensors
 
 from filit_jax.errors import FilitError
 from filit_jax.nets.perceptual import VGG_DEPTHS, VGG_WIDTHS
-
-logger = logging.getLogger(__name__)
+from filit_jax.weights.hub import locate
 
 HUB_NAMES = {"vgg16": "timm/vgg16.tv_in1k", "vgg19": "timm/vgg19.tv_in1k"}
 
 
-def is_file_name(source: str) -> bool:
-    """Whether `source` means a local file, rather than a repository on the Hugging Face hub."""
-    return source.endswith(".safetensors") or Path(source).expanduser().is_file()
-
-
-def _download(name: str) -> Path:
-    import huggingface_hub
-
-    try:
-        cached = huggingface_hub.try_to_load_from_cache(name, "model.safetensors")
-        if isinstance(cached, str):
-            return Path(cached)
-        logger.info("Fetching %s from huggingface.co, once, for the perceptual loss.", name)
-        return Path(huggingface_hub.hf_hub_download(name, "model.safetensors"))
-    except Exception as error:  # The hub's client raises its HTTP library's errors too.
-        raise FilitError(
-            f"{name} could not be fetched from huggingface.co ({type(error).__name__}).\n"
-            "Get its model.safetensors another way, and set perceptual.weights to that file."
-        ) from error
-
-
 def load_vgg(network: str, source: str, levels: int) -> dict:
     """Returns the params of `VGG(VGG_DEPTHS[network], levels)` from a hub name or a local file."""
-    path = Path(source).expanduser() if is_file_name(source) else _download(source)
+    path = locate(source, "perceptual.weights")
     layers, index, channels = {}, 0, 3
     for stage, (depth, width) in enumerate(zip(VGG_DEPTHS[network], VGG_WIDTHS, strict=True), 1):
         for layer in range(1, depth + 1):

@@ -1,5 +1,6 @@
 import importlib
 import json
+import logging
 import os
 import shutil
 import socket
@@ -14,7 +15,9 @@ from filit_jax.config import override, validate
 from filit_jax.data.paper_tasks import ADE20K_TASKS
 from filit_jax.errors import FilitError
 from filit_jax.experiment import protocol
+from filit_jax.experiment.methods import Filit
 from filit_jax.experiment.stages import plan_stages
+from filit_jax.experiment.variants import choose_variants
 from tests import tiny
 from tests.data.made_up import write_ade20k
 
@@ -47,15 +50,17 @@ def finish(process, status=0):
 def test_every_config_is_valid_and_locked(path):
     config = importlib.import_module(f"configs.{path.stem}").get_config()
     validate(config)
+    assert choose_variants(config)[0].name == "filit"
     assert config.is_locked
 
 
-def test_ade20k_runs_its_twenty_tasks_and_cross_domain_goes_on_from_them(tmp_path):
+def test_ade20k_runs_its_twenty_tasks_and_cross_domain_goes_on_from_them(tmp_path, caplog):
     root, work = tmp_path / "data", tmp_path / "work"
     write_ade20k(root / "ADEChallengeData2016", ADE20K_TASKS, per_task=3, base=4)
-    flags = [f"--config.data.root={root}", f"--config.data.tfds_dir={tmp_path / 'tfds'}"]
-    flags += ["--config.train.steps=2", "--config.tasks.shots=2"]
-    assert "Forgetting: 0 of 21 earlier pictures changed" in finish(main("ade20k", work, *flags))
+    settings = [*tiny.SETTINGS, f"data.root={root}", f"data.tfds_dir={tmp_path / 'tfds'}"]
+    settings += ["train.steps=2", "learn.steps=1", "tasks.shots=2", "experiment.variants='filit'"]
+    results = protocol.run(config_of("ade20k", *settings), work)
+    assert "Forgetting: 0 of 21 earlier pictures changed" in results.summary()
     model = filit_jax.load(work / "models/task20.safetensors")
     assert (model.base_rows, tuple(model.classes[131:])) == (131, ADE20K_TASKS)
     stages = json.loads((work / "split.json").read_text())["stages"]
@@ -63,7 +68,12 @@ def test_ade20k_runs_its_twenty_tasks_and_cross_domain_goes_on_from_them(tmp_pat
 
     for folder in ("DeepFashion", "CelebAMask-HQ"):
         tiny.write(tiny.blocks("hair", count=12), root / folder)
-    assert finish(main("cross_domain", work, *flags)).count("is already there") == 21
+    with caplog.at_level(logging.INFO, "filit_jax"):
+        protocol.run(config_of("cross_domain", *settings), work)
+    assert [m.split(",")[0] for m in caplog.messages if m.startswith("filit:")] == [
+        "filit: task 21",
+        "filit: task 22",
+    ]
     added = filit_jax.load(work / "models/task22.safetensors").classes[151:]
     assert added == [f"{p}/{n}" for p in ("fashion", "face") for n in ("sky", "grass", "hair")]
 
@@ -78,7 +88,7 @@ def folders(tmp_path):
 def test_a_run_goes_on_from_its_models_and_refuses_other_settings(folders, tmp_path):
     config = config_of("streets", *tiny.SETTINGS, "train.steps=2", f"data.root={folders}")
     first = protocol.run(config, tmp_path / "work")
-    assert (first.compared_pictures, first.forgot) == (4, False)
+    assert (first.recall.compared_pictures, first.forgot) == (4, False)
     task = tmp_path / "work/models/task01.safetensors"
     stored = task.read_bytes()
     task.unlink()
@@ -91,36 +101,64 @@ def test_a_run_goes_on_from_its_models_and_refuses_other_settings(folders, tmp_p
 
 
 def test_the_recall_notices_forgetting(folders, tmp_path, monkeypatch):
-    def careless(model, *arguments):
+    def careless(_, model, *arguments):
         grown = filit_jax.learn(model, *arguments, steps=0)
         grown.modulation["stem"]["labels"][1] += np.float32(1)
         return grown
 
-    monkeypatch.setattr(protocol, "learn", careless)
-    results = protocol.run(
-        config_of("streets", *tiny.SETTINGS, "train.steps=2", f"data.root={folders}"),
-        tmp_path / "work",
-    )
-    assert (results.changed_pictures, results.older_weights_identical) == (4, False)
+    monkeypatch.setattr(Filit, "learn", careless)
+    config = config_of("streets", *tiny.SETTINGS, "train.steps=2", f"data.root={folders}")
+    recall = protocol.run(config, tmp_path / "work").recall
+    assert (recall.changed_pictures, recall.older_weights_identical) == (4, False)
 
 
-def test_two_processes_run_an_experiment_and_go_on_with_it(folders, tmp_path):
-    for attempt in range(2):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            flags = [f"--coordinator=127.0.0.1:{probe.getsockname()[1]}", "--num-processes=2"]
-        flags += [f"--config.data.root={folders}", "--config.train.steps=2"]
-        processes = [
-            main("streets", tmp_path / str(n), *flags, f"--process-id={n}") for n in range(2)
-        ]
-        try:
-            output = "".join(map(finish, processes))
-        finally:
-            for process in processes:
-                process.kill()
-        assert (output.count("Forgetting: 0 of 4"), output.count("already there")) == (1, attempt)
-        assert not (tmp_path / "1").exists()
-        (tmp_path / "0/models/task01.safetensors").unlink()
+def test_two_processes_go_on_from_a_base_that_only_the_writer_has(folders, tmp_path):
+    config = config_of("streets", *tiny.SETTINGS, "train.steps=2", f"data.root={folders}")
+    protocol.run(config, tmp_path / "0")
+    (tmp_path / "0/models/task01.safetensors").unlink()
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        flags = [f"--coordinator=127.0.0.1:{probe.getsockname()[1]}", "--num-processes=2"]
+    flags += [f"--config.data.root={folders}", "--config.train.steps=2"]
+    processes = [main("streets", tmp_path / str(n), *flags, f"--process-id={n}") for n in range(2)]
+    try:
+        output = "".join(map(finish, processes))
+    finally:
+        for process in processes:
+            process.kill()
+    assert [output.count(text) for text in ("Forgetting: 0 of 4", "task 1", "training")] == [
+        1,
+        1,
+        0,
+    ]
+    assert not (tmp_path / "1").exists()
+
+
+def test_a_dry_run_prints_the_stages_and_their_sizes_and_writes_nothing(base, folders, tmp_path):
+    flags = f"--config.data.root={folders}", "--config.experiment.variants=filit,sft,oracle"
+    output = finish(main("streets", tmp_path / "work", "--dry-run", *flags))
+    before, after = (f"{base.parameters + n * base.parameters_per_class:,}" for n in (0, 1))
+    assert [" ".join(line.split()) for line in output.splitlines()[2:7]] == [
+        f"filit 0 base 6 2,000 {before} 0 to do",
+        f"filit 1 facades 6 6 {after} 0 to do",
+        f"sft 0 base 6 2,000 {before} 0 shared",
+        f"sft 1 facades 6 6 {after} 0 to do",
+        f"oracle all, jointly 12 2,000 {after} 0 to do",
+    ]
+    assert not (tmp_path / "work").exists()
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("variants='filit,spades'", "no variant 'spades'. Choose from filit, "),
+        ("variants='21-shot'", "more than tasks.shots"),
+        ("repeated='oracle'", "no tasks to repeat"),
+    ],
+)
+def test_a_wrong_variant_is_refused_before_any_work(setting, message, tmp_path):
+    with pytest.raises(FilitError, match=message):
+        protocol.run(config_of("fashion", f"experiment.{setting}"), tmp_path)
 
 
 @pytest.mark.parametrize(

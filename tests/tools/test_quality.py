@@ -4,13 +4,6 @@ import pytest
 from tools import benchmark_few_shot, quality
 
 
-def test_kid_equals_a_sum_worked_by_hand():
-    a, b = np.array([[1.0], [2.0]]), np.array([[0.0], [-1.0]])
-    # Within a: (2 + 1)^3. Within b: 1. Across, without the pairs of one row: the mean of 0 and 1.
-    assert quality.paired_kid(a, b) == pytest.approx(27 + 1 - 2 * 0.5)
-    assert quality.paired_kid(a, a) == pytest.approx(0)
-
-
 def test_a_window_is_square_and_stays_inside():
     mask = np.zeros((40, 60), bool)
     mask[10:26, 28:32] = True

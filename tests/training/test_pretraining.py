@@ -13,8 +13,7 @@ from filit_jax.data.pipeline import Crops, flip_table
 from filit_jax.data.views import open_views
 from filit_jax.errors import FilitError
 from filit_jax.training import devices, loop, pretraining
-from filit_jax.training.gradients import Losses
-from filit_jax.training.step import parallel_step
+from filit_jax.training.step import loss_report, parallel_step
 from filit_jax.training.workdir import fingerprint
 from tests import tiny
 
@@ -108,9 +107,7 @@ def count_with(step, steps, hooks):
 
 
 def losses(value):
-    names = ("g_adversarial", "g_perceptual", "d_real", "d_fake", "d_labelmix")
-    names += ("g_critic", "g_spill", "d_critic")
-    return Losses.single_from_model_output(**dict.fromkeys(names, value))
+    return loss_report({"d_real": value})
 
 
 def test_the_loop_logs_means_since_the_last_log():

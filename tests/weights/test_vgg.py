@@ -6,7 +6,7 @@ import torch
 from filit_jax.errors import FilitError
 from filit_jax.nets.compute import choose_compute
 from filit_jax.nets.perceptual import Perceptual
-from filit_jax.weights import vgg
+from filit_jax.weights import hub, vgg
 from tests import tiny
 
 # Configurations D and E of Simonyan and Zisserman, and the places of relu1_1 to relu5_1.
@@ -46,7 +46,7 @@ def check_against_torch(network, source, path):
 
 def test_vgg16_equals_pytorch_on_real_weights():
     try:
-        path = vgg._download(vgg.HUB_NAMES["vgg16"])
+        path = hub.locate(vgg.HUB_NAMES["vgg16"], "perceptual.weights")
     except FilitError as error:
         pytest.skip(str(error))
     check_against_torch("vgg16", vgg.HUB_NAMES["vgg16"], path)

@@ -1,0 +1,47 @@
+"""`filit evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from filit_jax.cli import options
+from filit_jax.errors import FilitError
+
+
+def evaluate(
+    model: options.ModelFile,
+    data: options.Data,
+    out: Annotated[Path | None, typer.Option(help="A folder for scores.json.")] = None,
+    prefix: options.Prefix = None,
+    before: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="An earlier model, to measure forgetting.")
+    ] = None,
+    settings: options.Settings = None,
+) -> None:
+    """Score a model's pictures of the data's test maps against their photos."""
+    from filit_jax import runtime
+    from filit_jax.data.reading import parts_of, read_dataset
+    from filit_jax.files import write_json
+
+    config = options.some_settings(settings, "evaluate", ("evaluation.", "runtime."))
+    if out:
+        options.check_writable(out / "scores.json")
+    elif config.evaluation.export:
+        raise FilitError("evaluation.export needs --out.")
+    runtime.tune_process()
+
+    from filit_jax.experiment import judging
+    from filit_jax.experiment.report.tables import model_table
+    from filit_jax.model.file import load
+
+    loaded, earlier = load(model), load(before) if before else None
+    train, test = None, read_dataset(data, prefix=prefix)
+    if "test" in parts_of(data):
+        train, test = test, read_dataset(data, part="test", prefix=prefix)
+    export = out / "export" if out and config.evaluation.export else None
+    scores = judging.evaluate(loaded, test, train, config, before=earlier, export=export)
+    print(model_table(scores).text())
+    if out:
+        write_json(out / "scores.json", scores)
+        print(f"Wrote {out / 'scores.json'}.")

@@ -1,0 +1,103 @@
+"""Inception's features of pictures, each computed once."""
+
+import contextlib
+import functools
+import hashlib
+import sqlite3
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from filit_jax.errors import FilitError
+from filit_jax.model.tensors import digest
+from filit_jax.nets.inception import FEATURES, Inception
+from filit_jax.weights.inception import load_inception
+
+_BATCH = 8
+_STANDARD_SIZE = 299
+
+
+def resize_bilinearly(picture: np.ndarray, size: int) -> np.ndarray:
+    """Maps [H, W, 3] to float32 [size, size, 3] as pytorch-fid does, without antialiasing."""
+    resized = picture.astype(np.float32)
+    for _ in range(2):
+        length = len(resized)
+        places = np.clip((np.arange(size) + 0.5) * length / size - 0.5, 0, length - 1)
+        low = places.astype(int)
+        share = (places - low).astype(np.float32)[:, None, None]
+        resized = (1 - share) * resized[low] + share * resized[np.minimum(low + 1, length - 1)]
+        resized = resized.swapaxes(0, 1)
+    return resized
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _features(fid: bool, params: dict, pictures: jax.Array) -> Any:
+    return Inception(fid).apply({"params": params}, pictures / 127.5 - 1)
+
+
+@contextlib.contextmanager
+def _store(path: Path | None) -> Iterator[sqlite3.Connection]:
+    try:
+        with contextlib.closing(sqlite3.connect(path or ":memory:", timeout=60)) as store:
+            store.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, value BLOB)")
+            yield store
+    except sqlite3.Error as error:
+        raise FilitError(f"{path}: {error}. It is only a cache, and can be deleted.") from error
+
+
+class Embedder:
+    """Inception from a hub name or a file, looking at pictures of `size` x `size`.
+
+    Attributes:
+      suffix: what sets its scores' names apart from the standard ones; empty only for those.
+      protocol: all that decides a feature.
+    """
+
+    def __init__(self, source: str, size: int) -> None:
+        weights = load_inception(source)
+        self._fid, self._params, self._size = weights.fid, jax.device_put(weights.params), size
+        kind = "" if weights.canonical else "other" if weights.fid else "tv"
+        kind += "" if size == _STANDARD_SIZE else str(size)
+        self.suffix = kind and f"-{kind}"
+        self.protocol = {
+            "network": "Inception v3, " + ("the FID variant" if weights.fid else "torchvision's"),
+            "canonical_weights": weights.canonical,
+            "weights_sha256": digest(weights.params),
+            "resize": f"bilinear to {size} x {size}, without antialiasing",
+        }
+        self._salt = digest({}, self.protocol)
+
+    def embed(self, pictures: Iterable[np.ndarray], cache: Path | None = None) -> np.ndarray:
+        """Maps uint8 [H, W, 3] pictures of any sizes to float32 [N, 2048], holding few at a time.
+
+        `cache` is a file that keeps features under their pictures' hashes.
+        """
+        keys, found = [], dict[bytes, bytes]()
+        waiting: dict[bytes, np.ndarray] = {}
+        with _store(cache) as store:
+
+            def flush() -> None:
+                batch = np.zeros((_BATCH, self._size, self._size, 3), np.float32)
+                batch[: len(waiting)] = list(waiting.values())
+                rows = np.asarray(_features(self._fid, self._params, batch))
+                fresh = {key: row.tobytes() for key, row in zip(waiting, rows, strict=False)}
+                with store:
+                    store.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", fresh.items())
+                found.update(fresh)
+                waiting.clear()
+
+            for picture in pictures:
+                key = hashlib.sha256(f"{self._salt}{picture.shape}".encode() + picture.tobytes())
+                keys.append(key.digest())
+                query = store.execute("SELECT key, value FROM features WHERE key = ?", keys[-1:])
+                found.update(query.fetchall())
+                if keys[-1] not in found:
+                    waiting[keys[-1]] = resize_bilinearly(picture, self._size)
+                if len(waiting) == _BATCH:
+                    flush()
+            if waiting:
+                flush()
+        return np.frombuffer(b"".join(found[key] for key in keys), np.float32).reshape(-1, FEATURES)

@@ -1,0 +1,1 @@
+"""The report of an experiment: one HTML file, and its numbers as JSON."""

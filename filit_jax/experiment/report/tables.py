@@ -1,0 +1,161 @@
+"""The report's numbers as tables of text, in the shapes of the supplement's."""
+
+import dataclasses
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+from filit_jax.experiment.report import published
+
+_NONE = "\N{EN DASH}"
+_TITLES = {
+    "S2": "Learning task by task (as Table S2)",
+    "S3": "Against models trained on everything at once (as Table S3)",
+    "S5": "Ablations (as Table S5)",
+}
+_RATES = ("forgetting_miou", "forgetting_accuracy", "forgetting_frechet")
+_KEYS = ("miou", "accuracy", "frechet", *_RATES, "scene_frechet", "kid", "scene_kid", "diversity")
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Rows of text. Those numbered in `quoted` hold the paper's figures, and not ours."""
+
+    title: str
+    columns: list[str]
+    rows: list[list[str]]
+    quoted: tuple[int, ...] = ()
+
+    def text(self) -> str:
+        """Lays it out for a terminal."""
+        lines = [self.columns, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        rows = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+        return "\n".join([self.title, *rows])
+
+
+def _headings(names: dict[str, str]) -> dict[str, str]:
+    down, up = " \N{DOWNWARDS ARROW}", " \N{UPWARDS ARROW}"
+    return {
+        "miou": "mIoU" + up,
+        "accuracy": "accu" + up,
+        "frechet": names["frechet"] + down,
+        "forgetting_miou": "FmIoU" + down,
+        "forgetting_accuracy": "Faccu" + down,
+        "forgetting_frechet": "F" + names["frechet"] + down,
+        "scene_frechet": names["scene_frechet"] + down,
+        "kid": f"1000 {names['kid']}{down}",
+        "scene_kid": f"1000 {names['scene_kid']}{down}",
+        "diversity": "Diversity",
+    }
+
+
+def _flat(scores: dict, forgetting: dict, scope: str) -> dict[str, Any]:
+    return scores[scope] | {f"forgetting_{k}": v for k, v in forgetting.get(scope, {}).items()}
+
+
+def _cell(runs: Sequence[dict], key: str) -> str:
+    """The mean over seeds, with their deviation and, for a KID, its subsets' in brackets."""
+    factor = 1000 if key.endswith("kid") else 1
+    values = [factor * run[key] for run in runs if run.get(key) is not None]
+    if not values:
+        return _NONE
+    if key in _RATES and not any(values):
+        return "0%"
+    text = f"{statistics.mean(values):.1f}"
+    if len(values) > 1:
+        text += f" ± {statistics.stdev(values):.1f}"
+    if factor > 1:
+        text += f" ({factor * statistics.mean(run[f'{key}_spread'] for run in runs):.1f})"
+    return text + "%" * (key in _RATES)
+
+
+def model_table(scores: dict) -> Table:
+    """Returns what `evaluate` found, a score to a row."""
+    headings, scopes = _headings(scores["protocol"]["names"]), ["all"]
+    scopes += ["new"] * bool(scores["new"]["samples"])
+    flat = [_flat(scores, scores.get("forgetting", {}), scope) for scope in scopes]
+    keys = [key for key in _KEYS if "forgetting" in scores or key not in _RATES]
+    rows = [[headings[key], *(_cell([one], key) for one in flat)] for key in keys]
+    rows += [
+        [f"{name} of the photos", *(_cell([scores["ceiling"][scope]], key) for scope in scopes)]
+        for name, key in (("mIoU", "miou"), ("accu", "accuracy"))
+    ]
+    columns = ["", "All classes", "Added classes"][: 1 + len(scopes)]
+    return Table(f"Scores on {scores['protocol']['test_photos']:,} photos", columns, rows)
+
+
+def _finals(variant: dict) -> list[dict]:
+    return [run["points"][-1] for run in variant["runs"]]
+
+
+def _score_table(report: dict, shape: str, scope: str) -> Table:
+    keys = [key for key in _KEYS if shape == "S2" or key not in _RATES]
+    rows, quoted = [], []
+    for name, variant in report["variants"].items():
+        if shape not in variant["tables"]:
+            continue
+        runs = [
+            _flat(last["tasks"], last.get("forgetting", {}), scope) for last in _finals(variant)
+        ]
+        rows.append([variant["title"], *(_cell(runs, key) for key in keys)])
+        if scope == "all" and (theirs := published.scores(report["paper"], name)):
+            quoted.append(len(rows))
+            rows.append([f"{variant['title']}, the paper's", *(theirs.get(k, _NONE) for k in keys)])
+    rows.append(["Real photos", *(_cell([report["ceiling"][scope]], key) for key in keys)])
+    title = _TITLES[shape] + (": the new classes alone" if scope == "new" else "")
+    headings = _headings(report["protocol"]["names"])
+    return Table(title, ["Method", *(headings[key] for key in keys)], rows, tuple(quoted))
+
+
+def _size_table(report: dict) -> Table:
+    last, added = len(report["stages"]) - 1, len(report["protocol"]["new_classes"])
+    rows, quoted = [], []
+    for name, variant in report["variants"].items():
+        points = variant["runs"][0]["points"]
+        sizes = {point["stage"]: point["parameters"] for point in points}
+        tasks = [point["seconds"] for point in points[1:] if point["seconds"]]
+        picture = points[-1]["seconds_per_picture"]
+        rows.append([
+            variant["title"],
+            str(variant["width"]),
+            *(f"{sizes[n]:,}" if n in sizes else _NONE for n in (0, 1, last)),
+            f"{(sizes[last] - sizes[0]) / added:,.0f}" if points[1:] else _NONE,
+            f"{statistics.median(tasks):.0f}" if tasks else _NONE,
+            f"{1000 * picture:.1f}" if picture else _NONE,
+        ])  # fmt: skip
+        if theirs := published.sizes(report["paper"], name):
+            quoted.append(len(rows))
+            rows.append([f"{variant['title']}, the paper's", _NONE, *theirs, _NONE, _NONE])
+    columns = ["Method", "Width", "Task 0", "Task 1", f"At the end (task {last})", "A class"]
+    columns += ["Seconds a task", "ms a picture"]
+    return Table(
+        "The generator's parameters (as Table S6), and times", columns, rows, tuple(quoted)
+    )
+
+
+def _class_table(report: dict) -> Table:
+    first = next(iter(report["variants"].values()))
+    last, names = _finals(first)[0], _headings(report["protocol"]["names"])
+    rows = [
+        [
+            name,
+            last["donors"].get(name, _NONE),
+            *(_cell([one], k) for k in ("iou", "real_iou", "scene_kid")),
+            str(one["scene_samples"]),
+        ]
+        for name, one in last["classes"].items()
+    ]
+    columns = ["Class", "Donor", "IoU", "IoU of the photos", names["scene_kid"], "Objects"]
+    return Table(f"Each new class under {first['title']}", columns, rows)
+
+
+def report_tables(report: dict) -> list[Table]:
+    """Returns the tables of a report's numbers. One that would only repeat FILIT is left out."""
+    variants = [v for name, v in report["variants"].items() if name != "filit"]
+    shapes = [s for s in _TITLES if any(s in v["tables"] for v in variants)] or ["S2"]
+    if "filit" in report["variants"] and "S2" not in shapes:
+        shapes.insert(0, "S2")
+    scopes = ["all", "new"] if report["protocol"]["new_classes"] else ["all"]
+    tables = [_score_table(report, shape, scope) for shape in shapes for scope in scopes]
+    return [*tables, _size_table(report), *[_class_table(report)] * (len(scopes) - 1)]

@@ -1,0 +1,125 @@
+"""The table of all that an experiment can train, by the names that its config uses."""
+
+import dataclasses
+import re
+
+from ml_collections import ConfigDict
+
+from filit_jax.config import flatten, override, preset
+from filit_jax.errors import FilitError
+from filit_jax.experiment.methods import Filit, Method, Other
+
+MAIN = "filit"
+_PACKED = Filit(packed=True)
+_ADDITIONS = ("perceptual_weight", "labelmix_weight", "critic_weight", "lighting", "anchor_weight")
+
+
+@dataclasses.dataclass(frozen=True)
+class Variant:
+    """One row of the report's tables, or one more seed of it.
+
+    Attributes:
+      tables: the supplement's tables that it belongs in.
+      joint: it trains once, on the base's photos and all the shots together.
+      shares_base: it starts from FILIT's base.
+      settings: its changes to the config.
+      shots: if not 0, it is given only this many of each task's.
+      repeat: what is added to the seed of its tasks. Its base stays the same.
+    """
+
+    name: str
+    title: str
+    tables: tuple[str, ...]
+    method: Method = _PACKED
+    joint: bool = False
+    shares_base: bool = False
+    settings: tuple[str, ...] = ()
+    shots: int = 0
+    repeat: int = 0
+
+    @property
+    def folder(self) -> str:
+        """Its name in the work directory."""
+        return f"{self.name}-seed{self.repeat}" if self.repeat else self.name
+
+    def config(self, config: ConfigDict, task: bool = False) -> ConfigDict:
+        """Returns the settings of its base or of its tasks."""
+        return override(config, [*self.settings, f"seed={config.seed + task * self.repeat}"])
+
+
+def _table(config: ConfigDict) -> list[Variant]:
+    half = tuple(-(-width // 2) for width in config.generator.widths)
+    ours = [
+        f"{key}={value}" for key, value in flatten(preset()).items() if key.endswith(_ADDITIONS)
+    ]
+    return [
+        Variant(MAIN, "FILIT", ("S2", "S3", "S5"), Filit()),
+        Variant("plus", "FILIT with our additions", ("S2",), settings=tuple(ours)),
+        Variant("mini", "FILIT-mini", ("S5",), settings=(f"generator.widths={half}",)),
+        Variant("oracle", "FILIT-Oracle", ("S2", "S3"), joint=True),
+        Variant("sft", "FILIT-SFT", ("S2",), Filit(fine_tunes=True), shares_base=True),
+        Variant(
+            "no-conv",
+            "No adaptive convolution",
+            ("S5",),
+            settings=("generator.adaptive_conv=false",),
+        ),
+        Variant(
+            "no-norm",
+            "No adaptive normalisation",
+            ("S5",),
+            settings=("generator.adaptive_norm=false",),
+        ),
+        Variant(
+            "no-transfer",
+            "No transfer",
+            ("S5",),
+            shares_base=True,
+            settings=("learn.transfer=false",),
+        ),
+        Variant("fclade", "fCLADE", ("S2",), Other("clade")),
+        Variant("lifelong", "LifelongGAN", ("S2",), Other("lifelong")),
+        Variant("piggyback", "PiggybackGAN", ("S2",), Other("piggyback")),
+        Variant("spade", "SPADE-Oracle", ("S3",), Other("spade"), joint=True),
+        Variant("cc-fpse", "CC-FPSE-Oracle", ("S3",), Other("cc_fpse"), joint=True),
+        Variant("clade", "CLADE-Oracle", ("S3",), Other("clade"), joint=True),
+        Variant("oasis", "OASIS-Oracle", ("S3",), Other("oasis"), joint=True),
+    ]
+
+
+def _named(name: str, config: ConfigDict) -> Variant:
+    table = {variant.name: variant for variant in _table(config)}
+    if match := re.fullmatch(r"([1-9][0-9]{0,8})-shot", name):
+        shots = int(match[1])
+        if shots > config.tasks.shots:
+            raise FilitError(
+                f"The variant {name} needs more than tasks.shots, {config.tasks.shots}."
+            )
+        return Variant(name, f"FILIT, {name}", ("S5",), shares_base=True, shots=shots)
+    if name not in table:
+        raise FilitError(f"There is no variant {name!r}. Choose from {', '.join(table)}, N-shot.")
+    return table[name]
+
+
+def _names(entries: tuple) -> list[str]:
+    # ml_collections passes `--config.experiment.variants=filit,sft` on as one entry.
+    return list(dict.fromkeys(re.findall(r"[^,\s]+", ",".join(map(str, entries)).lower())))
+
+
+def choose_variants(config: ConfigDict) -> list[Variant]:
+    """Returns the config's variants in its order, each followed by any repeats of it."""
+    repeated = [_named(name, config) for name in _names(config.experiment.repeated)]
+    chosen = []
+    for variant in (_named(name, config) for name in _names(config.experiment.variants)):
+        variant.method.width(variant.config(config))  # It refuses sizes that cannot work.
+        if variant in repeated and variant.joint:
+            raise FilitError(f"experiment.repeated: {variant.name} has no tasks to repeat.")
+        method = _PACKED if variant.name == MAIN else variant.method
+        repeats = range(1, config.experiment.seeds if variant in repeated else 0)
+        chosen += [
+            variant,
+            *(dataclasses.replace(variant, repeat=n, method=method) for n in repeats),
+        ]
+    if not chosen:
+        raise FilitError("experiment.variants names nothing to train.")
+    return chosen

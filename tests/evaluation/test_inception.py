@@ -1,0 +1,70 @@
+import hashlib
+import sys
+from unittest import mock
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+
+from filit_jax.errors import FilitError
+from filit_jax.evaluation import features
+from filit_jax.evaluation.features import Embedder
+from filit_jax.weights import hub, inception
+from tests import tiny
+from tools.convert_inception import convert
+
+PICTURES = np.random.default_rng(0).integers(0, 256, (2, 40, 330, 3), np.uint8)
+TENSORS = torch.tensor(PICTURES).permute(0, 3, 1, 2) / 255
+
+
+@pytest.fixture(scope="module", autouse=True)
+def only_torchvisions_python(monkeypatch_module):
+    """Its compiled operators are tied to one build of PyTorch, and Inception needs none."""
+    monkeypatch_module.setitem(sys.modules, "torchvision._meta_registrations", mock.Mock())
+    monkeypatch_module.setattr(features, "_BATCH", 2)
+
+
+@pytest.fixture(scope="module")
+def monkeypatch_module():
+    with pytest.MonkeyPatch.context() as patch:
+        yield patch
+
+
+def test_torchvisions_variant_equals_torchvision_on_real_weights(real_inception):
+    import torchvision
+
+    reference = torchvision.models.Inception3(aux_logits=False, init_weights=False).eval()
+    state = safetensors.torch.load_file(hub.locate(inception.HUB_NAME, ""))
+    assert not reference.load_state_dict(state, strict=False).missing_keys
+    reference.fc = torch.nn.Identity()
+    with torch.no_grad():
+        expected = reference(2 * torch.nn.functional.interpolate(TENSORS, 299, mode="bilinear") - 1)
+    embedder = Embedder("", 299)
+    np.testing.assert_allclose(embedder.embed(PICTURES), expected, atol=1e-4)
+    assert embedder.suffix == "-tv"
+
+
+def test_the_fid_variant_equals_pytorch_fid_and_only_the_published_file_is_fid(tmp_path):
+    from pytorch_fid import inception as theirs
+
+    state = safetensors.torch.load_file(tiny.write_inception(tmp_path / "random.safetensors", 1008))
+    with mock.patch.object(theirs, "load_state_dict_from_url", return_value=state), torch.no_grad():
+        expected = theirs.InceptionV3().eval()(TENSORS)[0].flatten(1).numpy()
+    source, out = tmp_path / "weights.pth", tmp_path / "fid.safetensors"
+    torch.save(state, source)
+    with pytest.raises(FilitError, match="not that of the FID weights"):
+        convert(source, out)
+    with mock.patch.object(
+        inception, "CANONICAL_SHA256", hashlib.sha256(source.read_bytes()).hexdigest()
+    ):
+        convert(source, out)
+        embedder = Embedder(str(out), 299)
+        assert (embedder.suffix, Embedder(str(out), 139).suffix) == ("", "-139")
+    tiny.assert_close(embedder.embed(PICTURES), expected)
+    assert Embedder(str(out), 299).suffix == "-other"
+
+
+def test_other_weights_are_refused(tmp_path):
+    with pytest.raises(FilitError, match="not a safetensors file of Inception"):
+        Embedder(str(tiny.write_vgg(tmp_path / "vgg.safetensors", "vgg16", 1)), 299)

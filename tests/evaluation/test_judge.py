@@ -1,0 +1,135 @@
+import json
+import shutil
+import weakref
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import filit_jax
+from filit_jax.data.scale import Scale, resize_photo
+from filit_jax.errors import FilitError
+from filit_jax.evaluation import features
+from filit_jax.evaluation.features import Embedder
+from filit_jax.evaluation.judge import Judge
+from filit_jax.evaluation.observation import score
+from filit_jax.sheets import save_png
+from filit_jax.training.segmenter import train_segmenter
+from tests import tiny
+
+
+def damaged_scores(judge, data, sigma):
+    """The scores of the photos as they are, blurred twice over, and given to the wrong maps."""
+    real = judge.observe(data, None, "real")
+    shape = judge.scale.shape(*data.pairs[0].labels().shape)
+    photos = {pair.name: resize_photo(pair.photo(), shape) for pair in data.pairs}
+    others = dict(zip(photos, np.roll(list(photos.values()), 1, 0), strict=True))
+    draws = [
+        lambda _, seed, name, s=s: ndimage.gaussian_filter(photos[name], s, axes=(0, 1))
+        for s in (0, sigma, 3 * sigma)
+    ]
+    draws.append(lambda _, seed, name: others[name])
+    return [score(real, judge.observe(data, draw, ""), judge.new) for draw in draws]
+
+
+def test_distances_worsen_as_real_photos_are_blurred_or_shuffled(real_data, real_inception):
+    data = filit_jax.read_dataset(real_data / "streets", part="test").select(range(0, 112, 14))
+    new = np.isin(data.classes, ["car"])
+    judge = Judge(Embedder("", 75), None, Scale(64, "shorter"), data.classes, new, crops=1)
+    same, soft, softer, shuffled = damaged_scores(judge, data, 0.7)
+    for scope, key in (
+        ("all", "frechet"),
+        ("all", "kid"),
+        ("new", "frechet"),
+        ("all", "scene_frechet"),
+    ):
+        assert same[scope][key] == pytest.approx(0, abs=1e-6)
+        assert 1e-3 < soft[scope][key] < softer[scope][key]
+    # The same photos in another order are the same set, but not the same objects.
+    assert shuffled["all"]["frechet"] == pytest.approx(0, abs=1e-6)
+    assert shuffled["new"]["scene_frechet"] > 1
+
+
+def test_segmentation_scores_worsen_as_photos_are_blurred_or_shuffled(scored, tmp_path):
+    data, scale = tiny.blocks(count=6, seed=1), Scale(16, "shorter")
+    segmenter = train_segmenter(tiny.blocks(), scale, scored, tmp_path)
+    embedder = Embedder(scored.evaluation.inception, 75)
+    judge = Judge(embedder, segmenter, scale, data.classes, np.arange(4) == 3, crops=1)
+    same, soft, softer, shuffled = damaged_scores(judge, data, 2)
+    for scope, key in (("all", "miou"), ("all", "accuracy"), ("new", "miou")):
+        assert same[scope][key] > 90
+        assert same[scope][key] > soft[scope][key] > softer[scope][key]
+        assert shuffled[scope][key] < 80
+
+
+def test_diversity_is_the_mean_difference_between_seeds(scored):
+    data = tiny.blocks(count=2)
+    embedder = Embedder(scored.evaluation.inception, 75)
+    judge = Judge(embedder, None, Scale(16, "shorter"), data.classes, np.arange(4) == 3, crops=1)
+
+    def draw(labels, seed, name):
+        return np.repeat(np.uint8(12 * seed * (labels == 3))[..., None], 3, 2)
+
+    seen = judge.observe(data, draw, "")
+    scores = score(seen, seen, judge.new)
+    assert (scores["all"]["diversity"], scores["new"]["diversity"]) == (12 * 64 / (16 * 24), 12)
+
+
+def test_pictures_are_let_go_and_their_features_are_cached(scored, tmp_path, monkeypatch):
+    embedder, alive = Embedder(scored.evaluation.inception, 75), []
+
+    def pictures():
+        for shade in range(11):
+            assert sum(reference() is not None for reference in alive) <= 1
+            picture = np.full((9, 7, 3), 20 * shade, np.uint8)
+            alive.append(weakref.ref(picture))
+            yield picture
+
+    first = embedder.embed(pictures(), tmp_path / "cache")
+    assert len(np.unique(first, axis=0)) == 11
+    monkeypatch.delattr(features, "_features")
+    np.testing.assert_array_equal(embedder.embed(pictures(), tmp_path / "cache"), first)
+
+
+def test_evaluate_scores_a_model_with_our_segmenter_or_an_outside_one(base_file, scored, tmp_path):
+    data = tmp_path / "data"
+    tiny.write(tiny.blocks(), data / "train")
+    test = tiny.blocks(count=4, seed=2)
+    tiny.write(test, data / "test")
+    settings = [
+        f"--set={s}" for s in (*tiny.SCORES, f"evaluation.inception={scored.evaluation.inception}")
+    ]
+    command = "evaluate", base_file, data, "--out", tmp_path, *settings
+    output = tiny.filit(*command, "--before", base_file, "--set=evaluation.export=true").stdout
+    scores = json.loads((tmp_path / "scores.json").read_text())
+    assert f"FID-tv75 \N{DOWNWARDS ARROW} {scores['all']['frechet']:.1f}" in " ".join(
+        output.split()
+    )
+    assert scores["ceiling"]["all"]["miou"] > max(90, scores["all"]["miou"])
+    assert list(scores["forgetting"]["all"].values()) == [0, 0, 0, 0, 4]
+    assert (scores["protocol"]["test_photos"], scores["protocol"]["segmenter"]["photos"]) == (4, 6)
+
+    # An outside segmenter, with its own numbering, that is right on photos and sees only sky else.
+    answers = tmp_path / "answers"
+    for path in (tmp_path / "export/pictures").rglob("*.png"):
+        truth = test.pairs[int(path.stem)].labels()
+        found = 9 - (truth if path.parent.name == "real" else np.ones_like(truth))
+        save_png(answers / path.parent.name / path.name, found.astype(np.uint8))
+    (answers / "classes.txt").write_text("9 unlabelled\n8 Sky\n7 grass\n6 brick\n")
+    tiny.filit(*command, f"--set=evaluation.predictions={answers}")
+    scores, pixels = json.loads((tmp_path / "scores.json").read_text()), test.pixels.sum(axis=0)
+    assert scores["ceiling"]["all"] == {"miou": 100, "accuracy": 100}
+    assert scores["all"]["accuracy"] == pytest.approx(100 * pixels[1] / pixels[1:].sum())
+    shutil.rmtree(answers / "drawn")
+    errors = tiny.filit(*command, f"--set=evaluation.predictions={answers}", status=1).stderr
+    assert "no prediction drawn/00000.png" in errors
+
+
+def test_without_a_training_part_no_photo_both_trains_and_tests_the_segmenter(base, scored):
+    protocol = filit_jax.evaluate(base, tiny.blocks(count=5), config=scored)["protocol"]
+    assert (protocol["segmenter"]["photos"], protocol["segmented_photos"]) == (3, 2)
+
+
+def test_a_class_that_the_model_lacks_is_named(base):
+    with pytest.raises(FilitError, match='no class "snow"'):
+        filit_jax.evaluate(base, tiny.blocks("snow"))

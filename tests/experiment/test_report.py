@@ -1,0 +1,115 @@
+"""One small experiment with several variants, scored and reported."""
+
+import json
+import logging
+import re
+
+import numpy as np
+import pytest
+
+import filit_jax
+from filit_jax.config import override
+from filit_jax.data.dataset import joined
+from filit_jax.errors import FilitError
+from filit_jax.experiment import protocol
+from filit_jax.experiment.chain import Chain
+from filit_jax.experiment.stages import plan_stages
+from filit_jax.experiment.variants import choose_variants
+from filit_jax.training.fine_tuning import fine_tune
+from tests import tiny
+
+NAME = "<b>snow"
+
+
+def test_an_experiment_is_scored_reported_and_resumed(scored, tmp_path, caplog):
+    parts = [tiny.blocks(thing, 8, seed=n) for n, thing in enumerate(("brick", NAME))]
+    data = joined(parts, [*parts[0].classes, NAME])
+    photos, maps = zip(*((pair.photo(), pair.labels()) for pair in data.pairs), strict=True)
+    tiny.write(data.from_arrays(data.classes, photos, maps), tmp_path / "data/things")
+    tiny.write(tiny.blocks("sea", 5), tmp_path / "data/shore")
+    settings = [f"data.root={tmp_path / 'data'}", "data.base=things", f"tasks.classes='{NAME}'"]
+    settings += [
+        "tasks.shots=3",
+        "tasks.base_test=4",
+        "tasks.folders='shore'",
+        "tasks.folder_shots=3",
+    ]
+    settings += [
+        "train.steps=12",
+        "tasks.pictures=2",
+        "experiment.paper=ade20k",
+        "experiment.seeds=2",
+    ]
+    settings += ["experiment.variants='filit,sft,1-shot,piggyback'", "experiment.repeated='filit'"]
+    config, work = override(scored, [*settings, "baselines.blocks=1"]), tmp_path / "work"
+    results = protocol.run(config, work)
+
+    report = json.loads((work / "report.json").read_text())
+    last = {
+        name: [run["points"][-1] for run in v["runs"]] for name, v in report["variants"].items()
+    }
+    for name in ("filit", "1-shot", "piggyback"):
+        for scope, pictures in (("all", 4), ("new", 5)):
+            assert list(last[name][0]["forgetting"][scope].values()) == [0, 0, 0, 0, pictures]
+    forgot = last["sft"][0]["forgetting"]["all"]
+    assert forgot["changed_pictures"] == 4 and forgot["frechet"] != 0
+    assert last["filit"][0]["tasks"]["new"]["samples"] == 5 + 2
+    assert last["filit"][0]["donors"]["sea"] == "sky"
+    assert report["protocol"]["test_photos"] == [4, 5, 2]
+
+    # One base serves all of FILIT's variants, and a second seed gives other rows on it.
+    bases = sorted(path.parent.name for path in work.glob("models/**/base.safetensors"))
+    assert bases == ["models", "piggyback"]
+    first, second = (point["tasks"]["new"]["frechet"] for point in last["filit"])
+    assert first != second
+    table = next(t for t in report["tables"] if t["title"].endswith("S2): the new classes alone"))
+    assert table["rows"][0][3] == f"{(first + second) / 2:.1f} ± {abs(first - second) / 2**0.5:.1f}"
+    table = report["tables"][0]
+    assert table["rows"][table["quoted"][0]][:4] == ["FILIT, the paper's", "23.2", "49.6", "77.1"]
+
+    page = results.report.read_text()
+    assert all(f"Fig. {figure})" in page for figure in ("S4", "S8", "S9", "S10"))
+    assert "&lt;b&gt;snow" in page and NAME not in page and str(tmp_path) not in page
+    assert {link[:5] for link in re.findall(r'src="([^"]+)', page)} == {"data:"}
+
+    # Only what is missing is done again, and it comes out the same.
+    (work / "models/1-shot/task02.safetensors").unlink()
+    next(work.glob("scores/*/sft/02.json")).unlink()
+    with caplog.at_level(logging.INFO, "filit_jax"):
+        protocol.run(config, work)
+    done = [m for m in caplog.messages if re.match(r"\S+: (training|task|scoring)", m)]
+    assert done == ["1-shot: task 2, shore, on 1 photos.", "sft: scoring stage 2."]
+    again = json.loads((work / "report.json").read_text())
+    assert again["tables"][:4] == report["tables"][:4]
+    with pytest.raises(FilitError, match=r"baselines\.piggyback\.width was 0 and is now 8"):
+        protocol.run(override(config, ["baselines.piggyback.width=8"]), work)
+
+
+def test_fewer_shots_are_a_subset_of_more_and_the_oracle_gets_them_all(tmp_path):
+    tiny.write(tiny.blocks(), tmp_path / "old")
+    tiny.write(tiny.blocks("snow", 12), tmp_path / "new")
+    config = tiny.config(
+        "data.base=old", "tasks.folders='new'", "experiment.variants='2-shot 5-shot filit oracle'"
+    )
+    stages = plan_stages(config, str(tmp_path))
+    links = [
+        Chain(variant, config, stages, tmp_path).links[-1] for variant in choose_variants(config)
+    ]
+    two, five, ten, everything = ({pair.checksum for pair in link.data.pairs} for link in links)
+    assert two < five < ten < everything
+    assert list(map(len, (two, five, ten, everything))) == [2, 5, 10, 16]
+    assert not everything & {pair.checksum for pair in stages[1].test.pairs}
+
+
+def test_fine_tuning_learns_the_task_forgets_the_base_and_keeps_its_decoder(base):
+
+    shots, old = tiny.blocks("snow"), tiny.blocks().pairs[0].labels()
+    config = tiny.config("learn.steps=60")
+    tuned, copied = fine_tune(base, shots, config), filit_jax.learn(base, shots, steps=0)
+    labels, photo = shots.in_rows_of(tuned.classes).pairs[0].labels(), shots.pairs[0].photo()
+    before, after = (np.abs(m.generate(labels) - photo.astype(int)).mean() for m in (copied, tuned))
+    assert after < 0.8 * before
+    assert np.abs(tuned.generate(old).astype(int) - base.generate(old)).mean() > 5
+    was, now = (model.discriminator["params"] for model in (base, tuned))
+    tiny.assert_same_bits(now["decoder"], was["decoder"])
+    assert not np.array_equal(now["head"]["bias"][:5], was["head"]["bias"])

@@ -1,0 +1,47 @@
+"""Converts the weights that define FID to safetensors, for the setting `evaluation.inception`.
+
+    python -m tools.convert_inception pt_inception-2015-12-05-6726825d.pth fid.safetensors
+
+The input is at https://github.com/mseitzer/pytorch-fid/releases/tag/fid_weights. It is a pickle,
+so it is opened only if its hash is the published one, and then as tensors alone. This needs the
+`torch` extra.
+"""
+
+import argparse
+import hashlib
+import io
+from pathlib import Path
+
+import safetensors.numpy
+import torch
+
+from filit_jax.cli.reporting import reported
+from filit_jax.errors import FilitError
+from filit_jax.files import write_atomically
+from filit_jax.model.tensors import named
+from filit_jax.weights import inception
+
+
+def convert(source: Path, out: Path) -> None:
+    """Writes the tensors of `source` to `out`, with a note of the file that they came from."""
+    content = source.read_bytes()
+    found = hashlib.sha256(content).hexdigest()
+    if found != inception.CANONICAL_SHA256:
+        raise FilitError(f"{source}: its SHA-256 is not that of the FID weights.")
+    state = torch.load(io.BytesIO(content), "cpu", weights_only=True)
+    tensors = named({name: tensor.numpy() for name, tensor in state.items()})
+    write_atomically(out, safetensors.numpy.save(tensors, {inception.SOURCE_KEY: found}))
+
+
+def main() -> None:
+    """Converts the file that the command line names."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", type=Path)
+    parser.add_argument("out", type=Path)
+    options = parser.parse_args()
+    with reported():
+        convert(options.source, options.out)
+
+
+if __name__ == "__main__":
+    main()
