@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from filit_jax.model.file import load, save
     from filit_jax.model.model import Model
     from filit_jax.model.packs import Pack, add, load_pack, pack, save_pack
+    from filit_jax.notebook import show
     from filit_jax.training.learning import learn
     from filit_jax.training.pretraining import train
 
@@ -33,6 +34,7 @@ __all__ = [
     "read_dataset",
     "save",
     "save_pack",
+    "show",
     "train",
 ]
 
@@ -46,6 +48,7 @@ _HOMES = {
     "model.file": ["load", "save"],
     "model.model": ["Model"],
     "model.packs": ["Pack", "add", "load_pack", "pack", "save_pack"],
+    "notebook": ["show"],
     "training.learning": ["learn"],
     "training.pretraining": ["train"],
 }

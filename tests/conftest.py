@@ -1,6 +1,7 @@
 import gc
 import importlib.metadata
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -70,15 +71,24 @@ def base_file(base, tmp_path_factory):
     return path
 
 
-@pytest.fixture(scope="session")
-def real_inception():
+def fetched(name):
     from filit_jax.errors import FilitError
-    from filit_jax.weights import hub, inception
+    from filit_jax.weights import hub
 
     try:
-        hub.locate(inception.HUB_NAME, "evaluation.inception")
+        return hub.locate(name, "its setting")
     except FilitError as error:
         pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def real_inception():
+    return fetched("timm/inception_v3.tv_in1k")
+
+
+@pytest.fixture(scope="session")
+def real_vgg():
+    return fetched("timm/vgg16.tv_in1k")
 
 
 @pytest.fixture(scope="session")
@@ -88,3 +98,25 @@ def scored(tmp_path_factory):
 
     weights = tiny.write_inception(tmp_path_factory.mktemp("inception") / "random.safetensors")
     return tiny.config(*tiny.SCORES, f"evaluation.inception={weights}")
+
+
+@pytest.fixture
+def page():
+    """A page in Chromium. An error in its scripts, or a request to another host, fails the test."""
+    from playwright.sync_api import sync_playwright
+
+    from tools.browser import launch
+
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        page, faults = (
+            launch(playwright).new_page(has_touch=True, viewport={"width": 1280, "height": 800}),
+            [],
+        )
+        page.set_default_timeout(90_000)
+        page.on("pageerror", lambda error: faults.append(error))
+        local = ("http://127.0.0.1:", "blob:", "data:", "file:")
+        page.on("request", lambda r: r.url.startswith(local) or faults.append(r.url))
+        yield page
+    assert not faults

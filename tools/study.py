@@ -130,9 +130,7 @@ def main() -> None:
             page, key = make(options.folders[0], options.folders[1], options.maps, options.count)
             write_json(options.key, key)
             write_atomically(options.out, page.encode())
-            print(
-                f"Wrote {options.out}, with {len(key['names'])} pairs. Keep {options.key} from raters."
-            )
+            print(f"Wrote {options.out}. Keep {options.key} from the raters.")
             return
         key = json.loads(options.key.read_bytes())
         found = tally(key, options.answers)

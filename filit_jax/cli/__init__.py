@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from filit_jax.cli import check, classes, demo, evaluate, generate, info, learn, train
+from filit_jax.cli import (
+    check,
+    classes,
+    demo,
+    evaluate,
+    export,
+    generate,
+    info,
+    learn,
+    paint,
+    train,
+)
 from filit_jax.cli.reporting import reported
 
 app = typer.Typer(
@@ -18,6 +29,7 @@ for command in (
     *(demo.demo, check.check, train.train, learn.learn, generate.generate),
     *(evaluate.evaluate, info.info),
     *(classes.pack, classes.add, classes.forget, classes.blend, classes.verify),
+    *(paint.paint, export.export),
 ):
     app.command()(command)
 

@@ -30,6 +30,15 @@ def generate(
         bool, typer.Option("--native", help="Draw at each map's own resolution.")
     ] = False,
     precision: Annotated[str, typer.Option(help="auto, float32 or bfloat16.")] = "auto",
+    dataset: Annotated[
+        bool, typer.Option("--dataset", help="Also write label maps and a manifest; resumable.")
+    ] = False,
+    onto: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="LABELS", help="Set each map's labelled pixels into one of these maps."
+        ),
+    ] = None,
 ) -> None:
     """Draw a picture of each label map."""
     from filit_jax import runtime
@@ -38,17 +47,23 @@ def generate(
 
     from filit_jax.data.reading import read_label_maps
     from filit_jax.model.file import load
-    from filit_jax.model.folders import FolderPainter
+    from filit_jax.model.folders import FolderPainter, PictureFolder
+    from filit_jax.model.synthetic import SyntheticFolder
 
     maps = read_label_maps(find_layouts(labels), classes=classes, prefix=prefix)
-    painter = FolderPainter(load(model), maps, out, seed or 0, variations, native, precision)
-    written = failed = 0
+    scenes = read_label_maps(find_layouts(onto)) if onto else None
+    loaded, how = load(model), {"native": native, "precision": precision}
+    folder = SyntheticFolder(out, loaded, how) if dataset else PictureFolder(out)
+    painter = FolderPainter(loaded, folder, seed or 0, variations, how, scenes)
+    written = kept = failed = 0
     for label_map in maps.maps:
         try:
-            written += len(painter.draw(label_map))
+            for fresh in painter.draw(label_map, maps.classes):
+                written, kept = written + fresh, kept + (not fresh)
         except FilitError as error:
             print(f"error: {error}", file=sys.stderr)
             failed += 1
-    print(f"{len(maps.maps)} read, {written} written, {failed} failed.")
+    already = f"{kept} already there, " if kept else ""
+    print(f"{len(maps.maps)} read, {written} written, {already}{failed} failed.")
     if failed:
         raise typer.Exit(1)

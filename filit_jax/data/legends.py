@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import functools
 import hashlib
+import json
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -27,6 +28,7 @@ _OWN_LINE = re.compile(
     rf"(?:{_VALUE}{_GAP})?(?:(?:{_RGB}|#(?P<hex>[0-9a-fA-F]{{6}})){_GAP})(?P<name>.+)"
 )
 _VALUE_LINE = re.compile(rf"{_VALUE}{_GAP}(?P<name>.+)")
+_QUOTED_LINE = re.compile(r'(?P<value>\d{1,10}) (?P<name>"(?:[^"\\\x00-\x1f]|\\["\\])+")')
 _CVAT_LINE = re.compile(rf"(?P<name>.+?): ?(?:{_RGB} ?(?::[^:]*){{0,2}}|:[^:]*:[^:]*)")
 _ROBOFLOW_HEADER = re.compile(r"pixel[ _]?value", re.IGNORECASE)
 
@@ -161,7 +163,10 @@ def _own_entries(file: File, lines: list[tuple[int, str]]) -> Iterator[Entry]:
     begun = False
     for number, line in lines:
         text = re.sub(r"\s#\s.*", "", line).replace('"', "").strip()
-        if match := _OWN_LINE.fullmatch(text) or _VALUE_LINE.fullmatch(text):
+        if match := _QUOTED_LINE.fullmatch(line):  # Any name at all, as `writing` spells it.
+            begun = True
+            yield Entry(json.loads(match["name"]), int(match["value"]))
+        elif match := _OWN_LINE.fullmatch(text) or _VALUE_LINE.fullmatch(text):
             begun = True
             value = int(match["value"]) if match["value"] else None
             name = match["name"]

@@ -9,7 +9,7 @@ _LARGEST_SUBSET = 1000
 def _covariance_root(features: np.ndarray) -> np.ndarray:
     """Returns R, with at most as many rows as columns, such that the covariance is R'R."""
     root = (features - features.mean(0)) / np.sqrt(len(features) - 1)
-    return np.linalg.qr(root, mode="r") if len(root) > root.shape[1] else root
+    return np.asarray(np.linalg.qr(root, mode="r")) if len(root) > root.shape[1] else root
 
 
 def frechet(a: np.ndarray, b: np.ndarray) -> float:

@@ -124,7 +124,9 @@ class Judge:
                     if not draw:
                         path = self.export / "maps" / place / f"{pair.name}.png"
                         save_png(path, colour_labels(labels))
-                found = self.segmenter and self.segmenter.segment(place, pair.name, picture)
+                found = (
+                    self.segmenter.segment(place, pair.name, picture) if self.segmenter else None
+                )
                 if found is not None:
                     tallies[:] += tally(labels, found, len(self.classes))
                 for part, row, cut in self._cuts(pair.name, labels, picture, thorough):

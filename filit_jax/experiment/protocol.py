@@ -42,8 +42,9 @@ class Results:
 
     def summary(self) -> str:
         """Returns a few lines for people."""
-        lines = [self.recall and self.recall.summary(), self.report and f"Report:  {self.report}"]
-        return "\n".join(filter(None, lines)) or "Every model is trained."
+        lines = [self.recall.summary()] if self.recall else []
+        lines += [f"Report:  {self.report}"] if self.report else []
+        return "\n".join(lines) or "Every model is trained."
 
 
 @contextlib.contextmanager

@@ -122,7 +122,9 @@ class Examiner:
         }
         kept = named({"own": seen[after]._asdict(), "pictures": pictures})
         write_atomically(self._path(chain, after, ".safetensors"), safetensors.numpy.save(kept))
-        point = {"by_stage": {str(n): score(self._real[n], one, new) for n, one in seen.items()}}
+        point: Scores = {
+            "by_stage": {str(n): score(self._real[n], one, new) for n, one in seen.items()}
+        }
         if not recalls or (after == 0 and not final):
             return point
         real = pooled(self._real[: after + 1][self._tested])
@@ -154,11 +156,9 @@ class Examiner:
         """Compares the end with just after learning: on the base, and on all tasks but the last."""
         kept = (self._kept(chain, number) for number in range(len(now) - 1))
         then = [Observation(*(one[f"own/{name}"] for name in Observation._fields)) for one in kept]
-        spans = {"all": slice(1), "new": slice(1, len(then))}
-        return {
-            scope: forgetting(
-                *(pooled(s[span]) for s in (self._real, then, now)), self.judge.new, scope
-            )
-            for scope, span in spans.items()
-            if then[span]
-        }
+        rates = {}
+        for scope, span in (("all", slice(1)), ("new", slice(1, len(then)))):
+            if then[span]:
+                real, before, after = (pooled(seen[span]) for seen in (self._real, then, now))
+                rates[scope] = forgetting(real, before, after, self.judge.new, scope)
+        return rates

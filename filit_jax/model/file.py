@@ -13,8 +13,8 @@ from filit_jax.nets.perceptual import Perceptual
 from filit_jax.starter import find_model
 
 
-def _hashes(model: Model) -> dict[str, str]:
-    """The second covers what the base's leaves out: the added rows, and every class's record."""
+def hashes(model: Model) -> dict[str, str]:
+    """Returns the base's hash, and one of the added rows and every class's record."""
     added = take_rows(model.modulation, slice(model.base_rows, None))
     records = [dataclasses.asdict(info) for info in model.class_info]
     return {"base_hash": model.base_hash, "classes_hash": digest(added, records)}
@@ -23,7 +23,7 @@ def _hashes(model: Model) -> dict[str, str]:
 def save(model: Model, path: str | Path) -> None:
     """Writes `model` to `path`, whole or not at all."""
     classes = [dataclasses.asdict(info) for info in model.class_info]
-    header = {**model.architecture(), "classes": classes, **_hashes(model)}
+    header = {**model.architecture(), "classes": classes, **hashes(model)}
     container.write(path, "model", header, model.tensors())
 
 
@@ -38,6 +38,6 @@ def load(path: str | Path) -> Model:
             container.class_records(header, tensors, path),
             **tensors,
         )
-        if any(header[name] != value for name, value in _hashes(model).items()):
+        if any(header[name] != value for name, value in hashes(model).items()):
             raise container.disagreement(path)
         return model

@@ -1,17 +1,21 @@
 """Learning classes from a few photos, by training new rows and nothing else of the generator."""
 
 import dataclasses
+import functools
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
 
+from filit_jax import notebook
 from filit_jax.config import resolve, step_count
 from filit_jax.data.classes import clean_name, rows_by_name
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.pipeline import Crops, flip_table
 from filit_jax.data.shots import shot_views
+from filit_jax.data.views import View
 from filit_jax.errors import FilitError
 from filit_jax.model.model import ClassInfo, Model
 from filit_jax.model.tensors import take_rows
@@ -27,6 +31,22 @@ logger = logging.getLogger(__name__)
 
 # The tables are padded to hold a multiple of this many added classes, so tasks share one program.
 _CAPACITY_STEP = 32
+_WATCH_EVERY = 5
+
+
+class Progress(NamedTuple):
+    """How far `learn` has come: the model as it stands, and a shot in its rows to draw."""
+
+    step: int
+    steps: int
+    model: Model
+    example: View
+
+
+def _show_inline(update: Callable, progress: Progress) -> None:
+    photo, labels = progress.example
+    caption = f"A shot, its label map, and the picture after {progress.step} steps"
+    update(notebook.show(photo, labels, progress.model.generate(labels), caption=caption))
 
 
 def new_classes(known: Sequence[str], shots: Dataset) -> list[str]:
@@ -40,7 +60,7 @@ def new_classes(known: Sequence[str], shots: Dataset) -> list[str]:
     return [shots.classes[row] for row in np.flatnonzero(wanted)]
 
 
-def _choose(
+def choose_classes(
     model: Model, shots: Dataset, wanted: Sequence[str] | Mapping[str, str] | None
 ) -> tuple[Dataset, list[str]]:
     """Returns the shots with any classes renamed, and the names to add to the model."""
@@ -60,7 +80,7 @@ def _choose(
         if rows_by_name([names[index]], model.classes)[0] >= 0:
             raise FilitError(
                 f"The model already has {name!r}, and never changes a class. Give it a new name, "
-                f"as in --class '{old}={old}/new'."
+                f"such as '{old}/new' (with the command, --class '{old}={old}/new')."
             )
     if len(set(rows_by_name(names, names))) < len(names):
         raise FilitError("A new name is also the name of another class in the photos.")
@@ -129,14 +149,31 @@ def starting_point(
     return recipe, state, constants
 
 
-def run_task(step: Callable, state: State, crops: Crops, photos: int, config: ConfigDict) -> State:
-    """Runs `step` for as many steps, of as many crops, as the `learn` settings ask."""
+def run_task(
+    step: Callable,
+    state: State,
+    crops: Crops,
+    photos: int,
+    config: ConfigDict,
+    watch: Callable[[int, int, State], None] | None = None,
+) -> State:
+    """Runs `step` as the `learn` settings ask. `watch` gets steps done, steps and the state."""
     batch_size = devices.global_batch_size(config.learn.batch_size)
-    steps = range(step_count(config.learn, photos, batch_size))
+    steps, hooks = (
+        range(step_count(config.learn, photos, batch_size)),
+        loop.Hooks(config.runtime.log_every),
+    )
     if not steps:
         return state
+    if watch:
+        watch(0, len(steps), state)
+        hooks = dataclasses.replace(
+            hooks,
+            preview_every=_WATCH_EVERY,
+            preview=lambda done, now: watch(done, len(steps), now),
+        )
     with crops.batches(batch_size, steps, devices.shard()) as batches:
-        return loop.run(step, state, batches, steps, "learn", loop.Hooks(config.runtime.log_every))
+        return loop.run(step, state, batches, steps, "learn", hooks)
 
 
 def learn(
@@ -147,6 +184,7 @@ def learn(
     classes: Sequence[str] | Mapping[str, str] | None = None,
     steps: int | None = None,
     seed: int | None = None,
+    watch: Callable[[Progress], None] | None = None,
 ) -> Model:
     """Returns `model` with more classes. All that it drew before, it draws the same.
 
@@ -158,9 +196,11 @@ def learn(
         have pixels and that the model lacks. Other unknown classes count as unlabelled.
       steps: in place of `config.learn.steps`. With 0, each class is only a copy of its donor.
       seed: in place of `config.seed`.
+      watch: is called before the first step and after every fifth, and may raise to stop. In a
+        notebook, it shows the example by default.
     """
     config = resolve(config, "learn", steps, seed)
-    shots, names = _choose(model, dataset, classes)
+    shots, names = choose_classes(model, dataset, classes)
     first = len(model.classes)
     new_rows = tuple(range(first, first + len(names)))
     shots = shots.in_rows_of(model.classes + names)
@@ -201,6 +241,18 @@ def learn(
     if config.learn.surround:
         views = [surround(view, model) for view in views]
     crops = Crops(views, model.scale.size, config.seed, flips, focus=new_rows)
-    state = run_task(bound_step(recipe, constants), state, crops, len(shots), config)
-    tables = take_rows((state.g_average or state.g)["modulation"], slice(len(grown.classes)))
-    return dataclasses.replace(grown, modulation=tables, batch_stats=state.batch_stats)
+    example = max(views, key=lambda view: (view.labels >= first).mean())
+
+    def model_of(state: State) -> Model:
+        tables = take_rows((state.g_average or state.g)["modulation"], slice(len(grown.classes)))
+        return dataclasses.replace(grown, modulation=tables, batch_stats=state.batch_stats)
+
+    if not watch and notebook.in_notebook():
+        watch = functools.partial(_show_inline, notebook.live_output())
+
+    def tell(done: int, total: int, now: State) -> None:
+        if watch:
+            watch(Progress(done, total, model_of(now), example))
+
+    step = bound_step(recipe, constants)
+    return model_of(run_task(step, state, crops, len(shots), config, tell if watch else None))

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from rich import progress
 from rich.console import Console
 
+from filit_jax import notebook
 from filit_jax.training.devices import is_writer
 
 logger = logging.getLogger(__name__)
@@ -19,8 +20,9 @@ def progress_bar(
     title: str, steps: range
 ) -> Iterator[Callable[[int, dict[str, float] | None], None]]:
     """Yields a function to call with the steps done and, when they are known, the losses."""
-    console = Console(stderr=True)
-    drawn = is_writer() and (console.is_terminal or console.is_jupyter)
+    console = Console(stderr=True, force_jupyter=False)
+    inline = notebook.live_output() if notebook.in_notebook() else None
+    drawn = is_writer() and console.is_terminal and not inline
     columns = (
         "{task.description}",
         progress.BarColumn(),
@@ -32,6 +34,8 @@ def progress_bar(
     ) as bar:
         task = bar.add_task(title, total=steps.stop, completed=steps.start, note="compiling")
         began = 0.0
+        if inline:
+            inline(notebook.progress_html(title, steps.start, steps.stop, "compiling"))
 
         def show(done: int, losses: dict[str, float] | None) -> None:
             nonlocal began
@@ -44,7 +48,9 @@ def progress_bar(
             else:
                 began = time.monotonic()
             bar.update(task, completed=done, note=note)
-            if losses and not drawn:
+            if inline and (losses or done % 5 == 0):
+                inline(notebook.progress_html(title, done, steps.stop, note))
+            elif losses and not drawn:
                 terms = " ".join(f"{name} {value:.3f}" for name, value in losses.items() if value)
                 logger.info("%s %d/%d  %s  %s", title, done, steps.stop, terms, note)
 

@@ -39,7 +39,7 @@ def pictures(model, data):
 
 
 def trained(name, tmp_path):
-    """Trains a base, checks that it learned the classes' colours, and passes it through its file."""
+    """Trains a base, checks that it learned the colours, and passes it through its file."""
     system = make_system(name, CONFIG)
     config = tiny.override(CONFIG, [f"train.steps={200 if name == 'oasis' else 80}"])
     model = training.train(system, tiny.blocks(), config, None)

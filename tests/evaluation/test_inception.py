@@ -10,7 +10,7 @@ import torch
 from filit_jax.errors import FilitError
 from filit_jax.evaluation import features
 from filit_jax.evaluation.features import Embedder
-from filit_jax.weights import hub, inception
+from filit_jax.weights import inception
 from tests import tiny
 from tools.convert_inception import convert
 
@@ -18,24 +18,18 @@ PICTURES = np.random.default_rng(0).integers(0, 256, (2, 40, 330, 3), np.uint8)
 TENSORS = torch.tensor(PICTURES).permute(0, 3, 1, 2) / 255
 
 
-@pytest.fixture(scope="module", autouse=True)
-def only_torchvisions_python(monkeypatch_module):
+@pytest.fixture(autouse=True)
+def only_torchvisions_python(monkeypatch):
     """Its compiled operators are tied to one build of PyTorch, and Inception needs none."""
-    monkeypatch_module.setitem(sys.modules, "torchvision._meta_registrations", mock.Mock())
-    monkeypatch_module.setattr(features, "_BATCH", 2)
-
-
-@pytest.fixture(scope="module")
-def monkeypatch_module():
-    with pytest.MonkeyPatch.context() as patch:
-        yield patch
+    monkeypatch.setitem(sys.modules, "torchvision._meta_registrations", mock.Mock())
+    monkeypatch.setattr(features, "_BATCH", 2)
 
 
 def test_torchvisions_variant_equals_torchvision_on_real_weights(real_inception):
     import torchvision
 
     reference = torchvision.models.Inception3(aux_logits=False, init_weights=False).eval()
-    state = safetensors.torch.load_file(hub.locate(inception.HUB_NAME, ""))
+    state = safetensors.torch.load_file(real_inception)
     assert not reference.load_state_dict(state, strict=False).missing_keys
     reference.fc = torch.nn.Identity()
     with torch.no_grad():

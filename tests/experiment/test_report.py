@@ -75,6 +75,7 @@ def test_an_experiment_is_scored_reported_and_resumed(scored, tmp_path, caplog):
     # Only what is missing is done again, and it comes out the same.
     (work / "models/1-shot/task02.safetensors").unlink()
     next(work.glob("scores/*/sft/02.json")).unlink()
+    caplog.clear()
     with caplog.at_level(logging.INFO, "filit_jax"):
         protocol.run(config, work)
     done = [m for m in caplog.messages if re.match(r"\S+: (training|task|scoring)", m)]

@@ -6,7 +6,7 @@ import torch
 from filit_jax.errors import FilitError
 from filit_jax.nets.compute import choose_compute
 from filit_jax.nets.perceptual import Perceptual
-from filit_jax.weights import hub, vgg
+from filit_jax.weights import vgg
 from tests import tiny
 
 # Configurations D and E of Simonyan and Zisserman, and the places of relu1_1 to relu5_1.
@@ -44,12 +44,8 @@ def check_against_torch(network, source, path):
         tiny.assert_close(got, expected.detach().permute(0, 2, 3, 1).numpy())
 
 
-def test_vgg16_equals_pytorch_on_real_weights():
-    try:
-        path = hub.locate(vgg.HUB_NAMES["vgg16"], "perceptual.weights")
-    except FilitError as error:
-        pytest.skip(str(error))
-    check_against_torch("vgg16", vgg.HUB_NAMES["vgg16"], path)
+def test_vgg16_equals_pytorch_on_real_weights(real_vgg):
+    check_against_torch("vgg16", vgg.HUB_NAMES["vgg16"], real_vgg)
 
 
 def test_vgg19_equals_pytorch_on_random_weights(tmp_path):

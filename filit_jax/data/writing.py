@@ -1,0 +1,22 @@
+"""Writing label maps and their class list in our own folder form."""
+
+import json
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from filit_jax.sheets import encode_png
+
+_PLAIN = re.compile(r"[^\W\d][\w/'&-]*(?: [\w/'&-]+)*")
+
+
+def class_list(classes: Sequence[str]) -> bytes:
+    """Returns a classes.txt in which each class's value is its place in `classes`."""
+    names = (n if _PLAIN.fullmatch(n) else json.dumps(n, ensure_ascii=False) for n in classes)
+    return "".join(f"{value} {name}\n" for value, name in enumerate(names)).encode()
+
+
+def label_png(labels: np.ndarray, classes: int) -> bytes:
+    """Returns [H, W] values below `classes` as a grey PNG."""
+    return encode_png(labels.astype(np.uint8 if classes <= 256 else np.uint16))

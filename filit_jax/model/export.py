@@ -1,0 +1,84 @@
+"""The generator as one self-contained `jax.export` function of a label map."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from filit_jax.errors import FilitError
+from filit_jax.model.drawing import MAX_NATIVE_PIXELS, render
+from filit_jax.model.model import Model
+from filit_jax.nets.compute import Compute
+
+PLATFORMS = ("cpu", "cuda", "tpu")
+
+
+def _regions(labels: jax.Array) -> jax.Array:
+    """Gives each pixel of [H, W] the lowest flat index in its 8-connected region."""
+    height, width = labels.shape
+    around = [(i, j) for i in range(3) for j in range(3)]
+    rimmed = jnp.pad(labels, 1, constant_values=-1)
+    alike = jnp.stack([rimmed[i : i + height, j : j + width] == labels for i, j in around])
+
+    def merge(pair: tuple[jax.Array, Any]) -> tuple[jax.Array, Any]:
+        owners = pair[0]
+        padded = jnp.pad(owners.reshape(labels.shape), 1)
+        neighbours = jnp.stack([padded[i : i + height, j : j + width] for i, j in around])
+        lowest = jnp.where(alike, neighbours, labels.size).min(0).ravel()
+        # Telling the owner too, and then skipping to its owner, keeps long regions to few rounds.
+        merged = jnp.minimum(owners.at[owners].min(lowest), lowest)
+        return merged[merged], (merged[merged] != owners).any()
+
+    return jax.lax.while_loop(lambda pair: pair[1], merge, (jnp.arange(labels.size), True))[0]
+
+
+def traced_positions(labels: jax.Array) -> jax.Array:
+    """Equals `data.positions.positional_map`, in operations that can be exported."""
+    owners, grid = _regions(labels), jnp.indices(labels.shape).reshape(2, -1).T
+
+    def per_region(reduce: Any, values: jax.Array) -> jax.Array:
+        return reduce(values, owners, labels.size)[owners]
+
+    # Summed as whole numbers, in two parts so that none overflows.
+    area = per_region(jax.ops.segment_sum, jnp.ones_like(grid))
+    high, low = (
+        per_region(jax.ops.segment_sum, part) for part in jnp.divmod(grid - grid[owners], 64)
+    )
+    offsets = grid - grid[owners] - (64.0 * high + low) / area
+    reach = per_region(jax.ops.segment_max, jnp.abs(offsets))
+    return (offsets / (reach + 1e-5)).reshape(*labels.shape, 2) * (labels > 0)[..., None]
+
+
+def export(model: Model, height: int, width: int) -> bytes:
+    """Serialises a function of int32 [height, width] rows and a uint32 [2] key to uint8 RGB.
+
+    It draws as `model.generate(native=True)` does in float32. A row that the model lacks is drawn
+    as unlabelled, since the function cannot refuse it.
+    """
+    layout = model.generator_layout
+    multiple = math.lcm(layout.strides[0], model.scale.size // 2)
+    if min(height, width) < 1 or max(height, multiple) * max(width, multiple) > MAX_NATIVE_PIXELS:
+        raise FilitError(f"The size must be from 1 to {MAX_NATIVE_PIXELS:,} pixels in all.")
+    variables = {part: getattr(model, part) for part in ("params", "modulation", "batch_stats")}
+    padding = [(0, -height % multiple), (0, -width % multiple)]
+
+    def generate(labels: jax.Array, key: jax.Array) -> jax.Array:
+        labels = jnp.where((labels >= 0) & (labels < len(model.classes)), labels, 0)
+        positions = jnp.pad(traced_positions(labels), [*padding, (0, 0)], "edge")
+        picture = render(
+            layout, Compute(), variables, jnp.pad(labels, padding, "edge"), positions, key
+        )
+        return picture[:height, :width]
+
+    shapes = jax.ShapeDtypeStruct((height, width), "int32"), jax.ShapeDtypeStruct((2,), "uint32")
+    # Source locations would put this machine's paths into a file that is made to be passed on.
+    limit = jax.config.values["jax_traceback_in_locations_limit"]
+    jax.config.update("jax_traceback_in_locations_limit", 0)
+    try:
+        with jax.default_matmul_precision("highest"):
+            return bytes(
+                jax.export.export(jax.jit(generate), platforms=PLATFORMS)(*shapes).serialize()
+            )
+    finally:
+        jax.config.update("jax_traceback_in_locations_limit", limit)

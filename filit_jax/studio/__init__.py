@@ -1,0 +1,1 @@
+"""The page in which people paint and teach, and its local server."""

@@ -1,0 +1,104 @@
+"""Label maps as the page and the server exchange them, and those that a drawing can start from."""
+
+import io
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from filit_jax.data.classes import rows_by_name
+from filit_jax.data.limits import MAX_CLASSES
+from filit_jax.data.reading import read_label_maps
+from filit_jax.data.scale import resize_labels
+from filit_jax.data.views import spread
+from filit_jax.data.wording import printable, quoted, some
+from filit_jax.data.writing import class_list, label_png
+from filit_jax.errors import FilitError
+from filit_jax.model.model import Model
+from filit_jax.starter import LAYOUTS
+
+LONGEST_SIDE = 1024
+# A drawing is saved under this name, which also names its noise, as in `filit generate`.
+NAME = "drawing"
+_MOST_LAYOUTS = 12
+
+Side = Annotated[int, Field(ge=1, le=LONGEST_SIDE)]
+Counts = list[Annotated[int, Field(ge=0, le=LONGEST_SIDE**2)]]
+
+
+class Drawing(BaseModel):
+    """Runs of pixels in reading order, each with a length and an index into `names`.
+
+    It goes by names because rows move when a class is forgotten.
+    """
+
+    width: Side
+    height: Side
+    names: Annotated[list[str], Field(min_length=1, max_length=4 * MAX_CLASSES)]
+    values: Counts
+    lengths: Counts
+
+    @classmethod
+    def of(cls, labels: np.ndarray, names: Sequence[str]) -> "Drawing":
+        """Encodes [H, W] indices into `names`, shrunk if a side is over the limit."""
+        factor = min(1, LONGEST_SIDE / max(labels.shape))
+        height, width = (max(1, round(side * factor)) for side in labels.shape)
+        shown, flat = np.unique(resize_labels(labels, (height, width)).ravel(), return_inverse=True)
+        starts = np.flatnonzero(np.diff(flat, prepend=-1))
+        return cls(
+            width=width,
+            height=height,
+            names=[names[index] for index in shown],
+            values=flat[starts].tolist(),
+            lengths=np.diff(starts, append=flat.size).tolist(),
+        )
+
+    def rows(self, classes: Sequence[str]) -> np.ndarray:
+        """Returns [H, W] rows of `classes`. A name that is not among them is unlabelled."""
+        if (
+            len(self.values) != len(self.lengths)
+            or sum(self.lengths) != self.width * self.height
+            or max(self.values) >= len(self.names)
+        ):
+            raise FilitError("The drawing is damaged: its runs do not fit its size and names.")
+        rows = np.maximum(rows_by_name(self.names, classes), 0)
+        return np.repeat(rows[self.values], self.lengths).reshape(self.height, self.width)
+
+    def archive(self, classes: Sequence[str]) -> bytes:
+        """Returns a zip of the label map and its class list."""
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            archive.writestr(f"{NAME}.png", label_png(self.rows(classes), len(classes)))
+            archive.writestr("classes.txt", class_list(classes))
+        return buffer.getvalue()
+
+
+def read_drawings(path: Path, model: Model, count: int = _MOST_LAYOUTS) -> dict[str, Drawing]:
+    """Reads up to `count` label maps, by name. They may show only the model's classes."""
+    listed, drawings = read_label_maps(path), {}
+    for one in (listed.maps[index] for index in spread(len(listed.maps), count)):
+        drawings[one.name] = drawing = Drawing.of(one.labels(), listed.classes)
+        rows = rows_by_name(drawing.names, model.classes)
+        if unknown := [quoted(drawing.names[index]) for index in np.flatnonzero(rows < 0)]:
+            raise FilitError(f"{printable(one.source)}: the model has no class {some(unknown)}.")
+    return drawings
+
+
+def default_layouts(model: Model) -> dict[str, Drawing]:
+    """Returns the shipped streets if the model can draw them, or else bands of its classes."""
+    try:
+        return read_drawings(LAYOUTS, model)
+    except FilitError:
+        pass
+    height = min(2 * model.scale.size, LONGEST_SIDE * 3 // 4)
+    width = height if model.scale.rule == "squash" else height * 4 // 3
+    seen = np.array([row for row, info in enumerate(model.class_info) if row and info.seen] or [0])
+    down, across = np.mgrid[:height, :width] / height
+    depth = np.clip(down + 0.06 * np.sin(5 * across + 4 * down), 0, 0.999)
+    return {
+        name: Drawing.of(seen[:count][(depth * len(seen[:count])).astype(int)], model.classes)
+        for name, count in (("bands", 4), ("horizon", 2), ("plain", 1))
+    }

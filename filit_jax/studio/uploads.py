@@ -1,0 +1,85 @@
+"""What people drop on the page: files for the readers, and photos with outlines."""
+
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Annotated
+
+import numpy as np
+from fastapi import UploadFile
+from PIL import Image, ImageDraw
+from pydantic import Field, TypeAdapter, ValidationError
+
+from filit_jax.data.classes import UNLABELLED
+from filit_jax.data.dataset import Dataset
+from filit_jax.data.images import read_photo
+from filit_jax.data.scale import resize_photo
+from filit_jax.data.tree import File
+from filit_jax.data.wording import quoted
+from filit_jax.errors import FilitError
+
+MOST_PHOTOS = 100
+_LONGEST_SIDE = 1536
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Polygon = Annotated[list[tuple[Share, Share]], Field(min_length=3, max_length=5000)]
+_OUTLINES = TypeAdapter(Annotated[list[list[Polygon]], Field(max_length=MOST_PHOTOS)])
+
+
+class Upload:
+    """Files in a temporary folder, under the relative names that they came with."""
+
+    def __init__(self, files: Sequence[UploadFile]) -> None:
+        self._temporary = tempfile.TemporaryDirectory(prefix="filit-upload-")
+        self.folder, self.names = Path(self._temporary.name), [f.filename or "" for f in files]
+        for name, file in zip(self.names, files, strict=True):
+            windows = PureWindowsPath(name)
+            if not name or windows.anchor or ".." in (*windows.parts, *PurePosixPath(name).parts):
+                raise FilitError(f"{quoted(name)} is not a relative file name.")
+            try:
+                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+                with (self.folder / name).open("xb") as copy:
+                    shutil.copyfileobj(file.file, copy)
+            except (OSError, ValueError) as error:
+                cause = getattr(error, "strerror", error)
+                raise FilitError(f"{quoted(name)} cannot be stored: {cause}.") from error
+
+    @property
+    def path(self) -> Path:
+        """What to give a reader: the one zip, or else the folder."""
+        alone = len(self.names) == 1 and self.names[0].lower().endswith(".zip")
+        return self.folder / self.names[0] if alone else self.folder
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[Path]:
+        """Yields `path`, and makes errors name the files as their owner knows them."""
+        try:
+            yield self.path
+        except FilitError as error:
+            text = str(error).replace(f"{self.folder}/", "").replace(str(self.folder), "The files")
+            raise FilitError(text) from error
+
+    def outlined(self, outlines: str, name: str) -> Dataset:
+        """Returns the photos as shots of one class, given JSON polygons for each, in shares."""
+        try:
+            polygons = _OUTLINES.validate_json(outlines)
+        except ValidationError:
+            raise FilitError(
+                f"The outlines cannot be read, or are of over {MOST_PHOTOS} photos."
+            ) from None
+        if len(polygons) != len(self.names) or not any(polygons):
+            raise FilitError("Outline the object in at least one photo.")
+        photos, maps = [], []
+        for file, own in zip(self.names, polygons, strict=True):
+            with self.reading():
+                photo = read_photo(File(self.folder, file))
+            factor = min(1, _LONGEST_SIDE / max(photo.shape))
+            height, width = (max(1, round(side * factor)) for side in photo.shape[:2])
+            mask = Image.new("L", (width, height))
+            for polygon in own:
+                ImageDraw.Draw(mask).polygon([(x * width, y * height) for x, y in polygon], 1)
+            photos.append(resize_photo(photo, (height, width)))
+            maps.append(np.asarray(mask))
+        return Dataset.from_arrays([UNLABELLED, name], photos, maps)

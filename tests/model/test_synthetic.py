@@ -1,0 +1,75 @@
+import json
+
+import numpy as np
+import pytest
+
+import filit_jax
+from filit_jax.data.collage import set_into
+from filit_jax.data.legends import read_legend
+from filit_jax.data.tree import File
+from filit_jax.data.writing import class_list
+from tests import tiny
+
+
+def contents(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def test_a_synthetic_folder_is_a_data_set_and_resumes(base, base_file, tmp_path):
+    data, out = tiny.write(tiny.blocks(count=3), tmp_path / "data"), tmp_path / "out"
+    command = "generate", base_file, data, "--out", out, "--dataset", "--variations", 2, "--seed", 5
+    tiny.filit(*command)
+    assert json.loads(tiny.filit("check", out, "--json").stdout)["pairs"] == 6
+    made, manifest = filit_jax.read_dataset(out), out / "manifest.jsonl"
+    lines = manifest.read_text().splitlines()
+    for pair, entry in zip(
+        made.in_rows_of(base.classes).pairs, map(json.loads, lines), strict=True
+    ):
+        assert (entry["image"], entry["model"]["base_hash"]) == (
+            f"images/{pair.name}.png",
+            base.base_hash,
+        )
+        np.testing.assert_array_equal(
+            pair.photo(), base.generate(pair.labels(), entry["seed"], name=entry["map"])
+        )
+
+    whole = contents(out)
+    manifest.write_text("\n".join(lines[:4])[:-9])
+    (out / json.loads(lines[4])["image"]).unlink()
+    assert tiny.filit(*command).stdout == "3 read, 3 written, 3 already there, 0 failed.\n"
+    assert contents(out) == whole
+
+    filit_jax.save(filit_jax.blend(base, "sky", "grass", "haze"), tmp_path / "other")
+    for arguments, message in [
+        ((*command[:-1], 9), "another map or seed"),
+        (("generate", tmp_path / "other", *command[2:]), "begun with another model"),
+        ((*command[:3], "--dataset", "--out", data), "a folder of its own"),
+    ]:
+        assert message in tiny.filit(*arguments, status=1).stderr
+    assert contents(out) == whole
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_outline_is_set_whole_into_a_scene_with_its_foot_where_it_was(seed):
+    scene, outline = np.ones((40, 60), int), np.zeros((80, 50), int)
+    outline[20:60, 5:25] = 7
+    rows, columns = np.nonzero(set_into(scene, outline, np.random.default_rng(seed)) == 7)
+    tall, wide = np.ptp(rows) + 1, np.ptp(columns) + 1
+    assert (rows.max(), len(rows), wide) == (29, tall * wide, tall // 2)
+    assert 10 <= tall <= 20 and (scene == 1).all()
+
+
+def test_any_name_survives_a_class_list(tmp_path):
+    names = (
+        "unlabelled",
+        "t-shirt",
+        '12" pizza',
+        "car # 2",
+        "1 2 3 go",
+        "a:1,2,3",
+        "- x,",
+        "c:\\",
+        "雪",
+    )
+    (tmp_path / "classes.txt").write_bytes(class_list(names))
+    assert read_legend(File(tmp_path, "classes.txt")).values == dict(enumerate(names))

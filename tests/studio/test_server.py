@@ -1,0 +1,107 @@
+import http.client
+import json
+import threading
+import time
+import urllib.parse
+
+import numpy as np
+import pytest
+import requests
+from fastapi import Response
+
+from filit_jax.errors import FilitError
+from filit_jax.studio.drawings import Drawing
+from filit_jax.studio.server import Turns, serving
+
+DRAWING = {"width": 2, "height": 1, "names": ["sky"], "values": [0], "lengths": [2]}
+
+
+def ask(studio, method, path, headers, body=b""):
+    connection = http.client.HTTPConnection(
+        urllib.parse.urlsplit(studio.address).netloc, timeout=60
+    )
+    connection.request(method, path, body or None, headers)
+    answer = connection.getresponse()
+    return answer.status, answer.read()
+
+
+def post(studio, path, **content):
+    with requests.Session() as client:
+        client.trust_env = False
+        return client.post(f"{studio.address}api/{path}", **content)
+
+
+def test_other_sites_and_hosts_and_large_uploads_are_refused(studio):
+    for method, path, headers, status in [
+        ("GET", "/api/state", {"Host": "localhost:9000", "Origin": "http://localhost:9000"}, 200),
+        ("GET", "/", {"Sec-Fetch-Site": "cross-site"}, 200),
+        ("GET", "/api/model", {"Host": "example.invalid"}, 403),
+        ("GET", "/", {"Host": "localhost.example.invalid"}, 403),
+        ("GET", "/api/model", {"Sec-Fetch-Site": "same-site"}, 403),
+        ("POST", "/api/cancel", {"Origin": "http://example.invalid"}, 403),
+        ("POST", "/api/cancel", {"Origin": "http://127.0.0.1:1"}, 403),
+        ("POST", "/api/cancel", {"Origin": "null"}, 403),
+        ("POST", "/api/export", {"Content-Length": str(512 * 2**20 + 1)}, 413),
+        ("POST", "/api/draw", {"Content-Length": str(17 * 2**20)}, 413),
+        ("POST", "/api/export", {"Transfer-Encoding": "chunked"}, 411),
+    ]:
+        assert ask(studio, method, path, headers)[0] == status, (path, headers)
+
+
+def test_bad_input_is_explained_and_changes_nothing(studio, base):
+    def file(name):
+        return {"files": [("files", (name, b"not what it seems"))]}
+
+    outlines = {"name": "x", "outlines": json.dumps([[[[0, 0], [1, 0], [1, 1]]]])}
+    for path, content, message in [
+        ("draw", {"json": DRAWING | {"lengths": [10**6]}}, "The drawing is damaged"),
+        (
+            "draw",
+            {"json": DRAWING | {"width": 10**6}},
+            "width: Input should be less than or equal to 1024",
+        ),
+        ("export", file("../outside.png"), '"../outside.png" is not a relative'),
+        ("export", file("/outside.png"), '"/outside.png" is not a relative'),
+        ("photos", file("a.jpg") | {"data": outlines}, "a.jpg: is not an image"),
+        ("add", file("p.safetensors"), "p.safetensors: cut short"),
+        ("forget", {"json": {"name": "sky"}}, "'sky' is a base class"),
+        ("teach", {"json": {"token": "old", "classes": {"a": "a"}}}, "Those files are gone"),
+    ]:
+        assert post(studio, path, **content).json()["detail"].startswith(message)
+    assert studio.session.model is base
+
+
+def test_a_port_in_use_is_explained(studio):
+    port = urllib.parse.urlsplit(studio.address).port
+    with (
+        pytest.raises(FilitError, match=f"Port {port} cannot be used"),
+        serving(studio.session, port),
+    ):
+        pass
+
+
+def test_a_request_that_a_newer_one_overtakes_is_dropped():
+    turns, gate, statuses = Turns(), threading.Event(), {}
+
+    def request(name, stream):
+        statuses[name] = turns.take(stream, lambda: gate.wait() and Response()).status_code
+
+    threads = []
+    for name, stream in (("begun", "a"), ("stale", "a"), ("other", "b"), ("newest", "a")):
+        noted = dict(turns._newest)
+        threads.append(threading.Thread(target=request, args=(name, stream)))
+        threads[-1].start()
+        while turns._newest == noted or not turns._drawing.locked():
+            time.sleep(0.01)
+    gate.set()
+    for thread in threads:
+        thread.join()
+    assert statuses == {"begun": 200, "stale": 204, "other": 200, "newest": 200}
+
+
+def test_a_drawing_goes_by_names():
+    labels = np.random.default_rng(0).integers(0, 4, (5, 7))
+    drawing = Drawing.of(labels, ["unlabelled", "a", "gone", "B"])
+    np.testing.assert_array_equal(
+        drawing.rows(["unlabelled", "b", "a"]), np.array([0, 2, 0, 1])[labels]
+    )
