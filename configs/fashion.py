@@ -27,5 +27,8 @@ def get_config() -> ConfigDict:
     config.train.lighting, config.learn.anchor_weight, config.learn.zoom = False, 0.0, False
     config.train.steps, config.learn.steps = 1000, 60
     config.baselines.hidden = 16
+    # These two have no VGG loss, so at twice the width a step costs about what FILIT's does.
+    for section in (config.baselines.lifelong, config.baselines.piggyback):
+        section.update(width=32, g_rate=5e-4, d_rate=5e-4)
     config.evaluation.size, config.evaluation.crops = 139, 2
     return config

@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+import filelock
 import pytest
 
 # Inherited by the processes that tests launch. No test may look for a cloud's metadata server.
@@ -44,22 +45,32 @@ def real_data():
     return Path(folder)
 
 
+def trained_once(name, settings, steps):
+    """Returns a model that the first worker to ask for it trains."""
+    import filit_jax
+    from tests import tiny
+
+    path = Path(os.environ["FILIT_CACHE"], f"{name}.safetensors")
+    with filelock.FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            filit_jax.save(
+                filit_jax.train(tiny.blocks(), tiny.config(*settings), steps=steps), path
+            )
+    return filit_jax.load(path)
+
+
 @pytest.fixture(scope="session")
-def base():
+def base(private_cache):
     """A tiny base, trained for a few steps on `tiny.blocks`."""
-    import filit_jax
-    from tests import tiny
-
-    return filit_jax.train(tiny.blocks(), tiny.config(), steps=12)
+    return trained_once("base", (), 12)
 
 
 @pytest.fixture(scope="session")
-def trained():
+def trained(private_cache):
     """The same, trained until it draws `tiny.blocks` well."""
-    import filit_jax
     from tests import tiny
 
-    return filit_jax.train(tiny.blocks(), tiny.config(*tiny.CRITIC), steps=600)
+    return trained_once("trained", tiny.CRITIC, 600)
 
 
 @pytest.fixture(scope="session")

@@ -21,12 +21,14 @@ from filit_jax.data.scenes import CLASSES, landscape
 from filit_jax.data.views import open_views
 from filit_jax.sheets import save_png
 
+_BATCH = 30
+
 
 def _write_scenes(folder: Path) -> None:
     random = np.random.default_rng(0)
     (folder / "images").mkdir()
     (folder / "classes.txt").write_text("".join(f"{v} {name}\n" for v, name in enumerate(CLASSES)))
-    for index in range(30):
+    for index in range(150):
         photo, labels = landscape(random)
         # Grain, since a smooth picture decodes faster than a real one.
         photo = np.clip(
@@ -43,10 +45,12 @@ def main() -> None:
             _write_scenes(Path(scratch))
         dataset = read_dataset(sys.argv[1] if sys.argv[1:] else scratch)
         with open_views(dataset, Scale(256, "squash")) as views:
-            start = time.process_time()
-            with Crops(views, 256, 0, flip_table(dataset)).batches(30, range(20)) as batches:
-                pairs = sum(len(batch["labels"]) for batch in batches)
-            print(f"{pairs / (time.process_time() - start):.0f} pairs a second a core")
+            crops, steps = Crops(views, 256, 0, flip_table(dataset)), len(dataset) // _BATCH or 1
+            for title, epoch in (("the first epoch", 0), ("a later one", 2)):
+                start = time.process_time()
+                with crops.batches(_BATCH, range(epoch * steps, (epoch + 1) * steps)) as batches:
+                    pairs = sum(len(batch["labels"]) for batch in batches)
+                print(f"{title}: {pairs / (time.process_time() - start):.0f} pairs a second a core")
     for side in (512, 1024, 2048):
         noise = np.random.default_rng(0).integers(0, 8, (side, side))
         start = time.process_time()

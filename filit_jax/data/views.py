@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -14,7 +15,9 @@ from filit_jax.data.dataset import Dataset
 from filit_jax.data.scale import Scale, resize_labels, resize_photo
 
 # A photo with this many times its view's pixels costs far more to decode than to keep.
-_WORTH_KEEPING = 8
+_WORTH_KEEPING = 4
+# The most of the temporary folder's free space that views may take.
+_SHARE_OF_DISK = 1 / 4
 
 
 class View(NamedTuple):
@@ -46,6 +49,7 @@ def view_of(photo: np.ndarray, labels: np.ndarray, scale: Scale) -> View:
 class _DatasetViews:
     def __init__(self, dataset: Dataset, scale: Scale, folder: Path) -> None:
         self._pairs, self._scale, self._folder = dataset.pairs, scale, folder
+        self._room = _SHARE_OF_DISK * shutil.disk_usage(folder).free
 
     def __len__(self) -> int:
         return len(self._pairs)
@@ -58,7 +62,9 @@ class _DatasetViews:
         pair = self._pairs[index]
         photo = pair.photo()
         view = view_of(photo, pair.labels(), self._scale)
-        if photo.size >= _WORTH_KEEPING * view.photo.size:
+        # By index, so that worker processes need no shared count of what they have kept.
+        fits = (index + 1) * (view.photo.nbytes + view.labels.nbytes) <= self._room
+        if fits and photo.size >= _WORTH_KEEPING * view.photo.size:
             self._keep(view, path)
         return view
 
@@ -77,8 +83,8 @@ class _DatasetViews:
 def open_views(dataset: Dataset, scale: Scale) -> Iterator[Views]:
     """Yields the pairs at `scale`. Large photos are decoded once.
 
-    Their views are kept in a temporary folder, which worker processes share and which costs no
-    memory however many there are.
+    Their views are kept in a temporary folder, which worker processes share, up to a quarter of
+    the free space there.
     """
     with tempfile.TemporaryDirectory(prefix="filit-views-", ignore_cleanup_errors=True) as folder:
         yield _DatasetViews(dataset, scale, Path(folder))

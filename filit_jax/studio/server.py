@@ -25,7 +25,7 @@ from filit_jax.data.reading import read_dataset
 from filit_jax.data.scale import resize_labels
 from filit_jax.errors import FilitError
 from filit_jax.model import file, packs
-from filit_jax.sheets import class_colours, encode_png
+from filit_jax.sheets import encode_png
 from filit_jax.studio import guard
 from filit_jax.studio.drawings import NAME, Drawing, read_drawings
 from filit_jax.studio.session import Session
@@ -71,12 +71,7 @@ def _painting_routes(app: FastAPI, session: Session) -> None:
 
     @app.get("/api/state")
     def state() -> dict[str, Any]:
-        found = session.state()
-        colours = class_colours(len(found["classes"])).tolist()
-        classes = [
-            info | {"colour": rgb} for info, rgb in zip(found["classes"], colours, strict=True)
-        ]
-        return found | {"classes": classes, "upload_limit": guard.MAX_UPLOAD_BYTES}
+        return session.state() | {"upload_limit": guard.MAX_UPLOAD_BYTES}
 
     @app.get("/api/layouts")
     def layouts() -> dict[str, Drawing]:

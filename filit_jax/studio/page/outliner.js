@@ -13,7 +13,7 @@ export class Outliner {
 
   constructor(changed) {
     const canvas = $("photo");
-    const at = (event) => shares(event, canvas).map((share) => Math.max(0, Math.min(1, share)));
+    const at = (event) => shares(event, canvas).map((share) => +Math.max(0, Math.min(1, share)).toFixed(4));
     this.changed = changed;
     canvas.onpointerdown = (event) => {
       if (event.button || !event.isPrimary) return;

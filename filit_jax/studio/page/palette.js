@@ -3,6 +3,17 @@
 import { $, element } from "./dom.js";
 
 const UNKNOWN = [70, 70, 70];
+// By row. Far enough apart that a class which is added stands out from those around it.
+const COLOURS =
+  "000000 8ecaf5 c98f65 ffd84d 5d6679 b9c0cc 3f9b5a e5484d 7a5230 2f55c8 ff9330 f7a8d0 " +
+  "b44be0 19c2b0 b5e03a 8c1d4f f5eedc 0d5c63 9d8df1 8a8a1c ff3fa4 a8f0cf 3b1f78 ffc7a1";
+
+function colourOfRow(row) {
+  const hex = COLOURS.split(" ")[row];
+  if (hex) return [0, 2, 4].map((start) => parseInt(hex.slice(start, start + 2), 16));
+  // Irrational strides keep neighbouring rows far apart.
+  return [0.8192, 0.671, 0.5497].map((stride) => 40 + Math.floor(((row * stride) % 1) * 215));
+}
 
 export class Palette {
   classes = [];
@@ -24,7 +35,7 @@ export class Palette {
   update(classes) {
     if (JSON.stringify(classes) === JSON.stringify(this.classes)) return false;
     this.classes = classes;
-    this.#colours = new Map(classes.map(({ name, colour }) => [name.toLowerCase(), colour]));
+    this.#colours = new Map(classes.map(({ name }, row) => [name.toLowerCase(), colourOfRow(row)]));
     if (!classes.some(({ name }) => name === this.chosen)) this.chosen = (classes[1] ?? classes[0]).name;
     this.#show();
     return true;
@@ -49,11 +60,11 @@ export class Palette {
     if (this.#shown[place]) this.choose(this.#shown[place].name);
   }
 
-  #item({ name, colour, added, seen, donor, learning }, place) {
+  #item({ name, added, seen, donor, learning }, place) {
     const swatch = element("span", { className: "swatch" });
-    swatch.style.background = `rgb(${colour})`;
+    swatch.style.background = `rgb(${this.colourOf(name)})`;
     const untrained = !seen && name !== "unlabelled";
-    const note = learning ? "learning" : untrained ? "untrained" : place < 9 && !added ? place + 1 : "";
+    const note = learning ? "learning" : untrained ? "untrained" : place < 9 ? place + 1 : "";
     const brush = element(
       "button",
       { className: "brush", value: name, title: donor ? `${name}, which began as ${donor}` : name, onclick: () => this.choose(name) },

@@ -1,0 +1,87 @@
+"""The manual's examples, run as they are written, but with transfer in place of training."""
+
+import functools
+import json
+import re
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import filit_jax
+from filit_jax import starter
+from filit_jax.data.paper_tasks import ADE20K_TASKS
+from filit_jax.studio.session import Session
+from tests import tiny
+from tests.data.made_up import write_ade20k
+
+PAGES = [tiny.ROOT / "README.md", *sorted((tiny.ROOT / "docs").glob("*.md"))]
+
+
+def blocks(name):
+    return re.findall(r"^```(sh|python)\n(.*?)^```", (tiny.ROOT / name).read_text(), re.M | re.S)
+
+
+def write_labelme(folder):
+    folder.mkdir()
+    for n in range(2):
+        photo = np.full((300, 400, 3), 90, np.uint8)
+        photo[100:250, 150 + n : 250] = (200, 40, 40)
+        Image.fromarray(photo).save(folder / f"IMG_{n}.JPG")
+        shape = {
+            "label": "kiosk",
+            "shape_type": "polygon",
+            "points": [[150, 100], [250, 100], [250, 250], [150, 250]],
+        }
+        about = {
+            "imagePath": f"IMG_{n}.JPG",
+            "imageData": None,
+            "imageHeight": 300,
+            "imageWidth": 400,
+        }
+        (folder / f"IMG_{n}.json").write_text(json.dumps({"shapes": [shape], **about}))
+
+
+def test_the_examples_of_teaching_sharing_and_export_run(real_vgg, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(filit_jax, "learn", functools.partial(filit_jax.learn, steps=0), False)
+    monkeypatch.setattr(Session, "teach_forever", lambda session: None)
+    write_labelme(tmp_path / "my-photos")
+    shorter = {"learn": ["--steps", 0], "paint": ["--port", 0]}
+    for language, text in (
+        b for n in ("README.md", "docs/teaching.md", "docs/commands.md") for b in blocks(n)
+    ):
+        if language == "python":
+            exec(text, {})
+            continue
+        for line in re.sub(r"--variations \d+", "--variations 2", text).splitlines():
+            program, *words = shlex.split(line, comments=True)
+            if program != "pip":
+                tiny.filit(*words, *shorter.get(words[0], ()))
+    assert (tmp_path / "clean.safetensors").read_bytes() == starter.MODEL.read_bytes()
+    made = filit_jax.read_dataset("synthetic")
+    assert (made.pixels[:, [made.classes.index("kiosk")]] > 0).sum() == len(made) == 4
+
+
+def test_the_papers_plan_is_as_the_manual_says(tmp_path):
+    write_ade20k(tmp_path / "DIR/ADEChallengeData2016", ADE20K_TASKS, per_task=3, base=4)
+    ((_, line),) = blocks("docs/experiments.md")
+    words = line.replace("configs/", f"{tiny.ROOT}/configs/").split()[1:]
+    words += [
+        f"--config.{s}" for s in (*tiny.SETTINGS, "tasks.shots=2", f"data.tfds_dir={tmp_path}/tfds")
+    ]
+    done = subprocess.run([sys.executable, *words], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.startswith(f"{12 + 13 * 20} models in runs/ade20k"), done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", path.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
