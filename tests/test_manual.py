@@ -67,12 +67,10 @@ def test_the_examples_of_teaching_sharing_and_export_run(real_vgg, tmp_path, mon
 
 
 def test_the_papers_plan_is_as_the_manual_says(tmp_path):
-    write_ade20k(tmp_path / "DIR/ADEChallengeData2016", ADE20K_TASKS, per_task=3, base=4)
+    write_ade20k(tmp_path / "DIR/ADEChallengeData2016", ADE20K_TASKS, per_task=21, base=4)
     ((_, line),) = blocks("docs/experiments.md")
     words = line.replace("configs/", f"{tiny.ROOT}/configs/").split()[1:]
-    words += [
-        f"--config.{s}" for s in (*tiny.SETTINGS, "tasks.shots=2", f"data.tfds_dir={tmp_path}/tfds")
-    ]
+    words += [f"--config.{s}" for s in (*tiny.SETTINGS, f"data.tfds_dir={tmp_path}/tfds")]
     done = subprocess.run([sys.executable, *words], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.startswith(f"{12 + 13 * 20} models in runs/ade20k"), done.stderr
 

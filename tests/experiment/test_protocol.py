@@ -68,6 +68,7 @@ def test_ade20k_runs_its_twenty_tasks_and_cross_domain_goes_on_from_them(tmp_pat
 
     for folder in ("DeepFashion", "CelebAMask-HQ"):
         tiny.write(tiny.blocks("hair", count=12), root / folder)
+    caplog.clear()
     with caplog.at_level(logging.INFO, "filit_jax"):
         protocol.run(config_of("cross_domain", *settings), work)
     assert [m.split(",")[0] for m in caplog.messages if m.startswith("filit:")] == [
