@@ -1,8 +1,10 @@
 """Preparing a TFDS source, and reading its records as pairs."""
 
+import contextlib
 import dataclasses
 import functools
 import io
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -56,7 +58,11 @@ def prepare(name: str, root: str, download: bool, tfds_dir: str) -> tfds.core.Da
             with filelock.FileLock(Path(builder.data_dir_root) / ".filit_jax.lock"):
                 builder = create()
                 if not builder.is_prepared():
-                    builder.download_and_prepare(download_config=config, file_format="array_record")
+                    # TFDS prints its progress, which would mix with a command's results.
+                    with contextlib.redirect_stdout(sys.stderr):
+                        builder.download_and_prepare(
+                            download_config=config, file_format="array_record"
+                        )
     except tfds.core.DatasetNotFoundError as error:
         raise FilitError(f"TFDS has no source called {quoted(name)}.") from error
     except (ImportError, OSError, AssertionError, ValueError, tfds.download.DownloadError) as error:
