@@ -31,4 +31,5 @@ def get_config() -> ConfigDict:
     for section in (config.baselines.lifelong, config.baselines.piggyback):
         section.update(width=32, g_rate=5e-4, d_rate=5e-4)
     config.evaluation.size, config.evaluation.crops = 139, 2
+    config.evaluation.segmenter.steps = 6000
     return config

@@ -35,7 +35,7 @@ class Table:
 
 
 def _headings(names: dict[str, str]) -> dict[str, str]:
-    down, up = " \N{DOWNWARDS ARROW}", " \N{UPWARDS ARROW}"
+    down, up = "\N{NO-BREAK SPACE}\N{DOWNWARDS ARROW}", "\N{NO-BREAK SPACE}\N{UPWARDS ARROW}"
     return {
         "miou": "mIoU" + up,
         "accuracy": "accu" + up,
@@ -62,7 +62,7 @@ def _cell(runs: Sequence[dict], key: str) -> str:
         return _NONE
     if key in _RATES and not any(values):
         return "0%"
-    text = f"{statistics.mean(values):.1f}"
+    text = f"{statistics.mean(values):z.1f}"
     if len(values) > 1:
         text += f" ± {statistics.stdev(values):.1f}"
     if factor > 1:
