@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -78,6 +79,9 @@ class Chain:
         logger.info("%s: %s on %d photos.", self.variant.folder, what, len(link.data))
         start = time.monotonic()
         if link.job:
+            # On a CPU each compiled step holds thousands of the 65,530 memory maps that Linux
+            # allows a process, and a new base seldom uses an earlier one's.
+            jax.clear_caches()
             model = method.train(link.data, config, link.job)
         else:
             model = method.learn(previous, link.data, config)
