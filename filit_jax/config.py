@@ -119,6 +119,7 @@ def _defaults() -> dict[str, Any]:
             **{name: {"width": 0, "g_rate": 1e-3, "d_rate": 1e-3} for name in _ONE_RATE},
             "hidden": 0,
             "positions": True,
+            "sees_contrast": True,
             "distillation": 5.0,
             "free_share": 0.25,
             "blocks": 6,
@@ -167,6 +168,7 @@ _PAPER: dict[str, Any] = {
         **{name: {"g_rate": 1e-4, "d_rate": 4e-4} for name in _TWO_RATES},
         **{name: {"g_rate": 2e-4, "d_rate": 2e-4} for name in _ONE_RATE},
         "positions": False,
+        "sees_contrast": False,
     },
 }
 _PRESETS: dict[str, list[dict[str, Any]]] = {

@@ -11,7 +11,6 @@ from flax import linen as nn
 from filit_jax.baselines.layers import SPECTRAL, Layer, Mode, instance_norm
 from filit_jax.baselines.patchgan import Verdict
 from filit_jax.baselines.spade import Condition, Predictor, Spade, SpadeBlock, SpadeGenerator
-from filit_jax.baselines.system import System
 from filit_jax.nets.convolution import Conv, leaky_relu
 from filit_jax.nets.resampling import average_pool, upsample
 
@@ -73,7 +72,7 @@ class ConditionalGenerator(SpadeGenerator):
 class PyramidDiscriminator(nn.Module):
     """Scores patches for realism, and for agreement with an embedding of their labels."""
 
-    system: System
+    system: "CcFpse"
     mode: Mode
 
     @nn.compact
@@ -81,10 +80,9 @@ class PyramidDiscriminator(nn.Module):
         width, compute = self.system.width, self.mode.compute
 
         def unit(name: str, x: jax.Array, widths: int, size: int, kind: str = "plain") -> jax.Array:
-            layer = Layer(
-                widths * width, size, compute, kind, size // 2, False, name=name + SPECTRAL
-            )
-            return leaky_relu(instance_norm(layer(x)))
+            raw = self.system.sees_contrast and name == "down0"
+            layer = Layer(widths * width, size, compute, kind, size // 2, raw, name=name + SPECTRAL)
+            return leaky_relu(layer(x) if raw else instance_norm(layer(x)))
 
         trunk = [unit("down0", images, 1, 3, "halve")]
         for n in range(1, self.system.halvings + 2):
@@ -108,7 +106,14 @@ class PyramidDiscriminator(nn.Module):
 
 @dataclasses.dataclass(frozen=True)
 class CcFpse(Spade):
-    """With the label map as the stem's input, and SPADE's losses."""
+    """With the label map as the stem's input, and SPADE's losses.
+
+    Attributes:
+      sees_contrast: the discriminator's first layer has a bias instead of an instance norm. As
+        published it scores a faded picture like a strong one, so a shallow VGG loss fades them all.
+    """
+
+    sees_contrast: bool
 
     settings = "cc_fpse"
     block = ConditionalBlock

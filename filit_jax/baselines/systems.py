@@ -27,7 +27,7 @@ def make_system(name: str, config: ConfigDict) -> System:
         case "clade":
             return Clade(*shape, strides, hidden, section.positions)
         case "cc_fpse":
-            return CcFpse(*shape, strides, hidden)
+            return CcFpse(*shape, strides, hidden, section.sees_contrast)
         case "oasis":
             layout, once = (
                 DiscriminatorLayout(**config.discriminator),

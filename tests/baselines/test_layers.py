@@ -5,9 +5,9 @@ import torch
 from torch.nn import functional
 
 from filit_jax.baselines import lifelong, patchgan
-from filit_jax.baselines.cc_fpse import predicted_depthwise
-from filit_jax.baselines.layers import Layer, instance_norm
-from filit_jax.nets.compute import choose_compute
+from filit_jax.baselines.cc_fpse import CcFpse, predicted_depthwise
+from filit_jax.baselines.layers import Layer, Mode, instance_norm
+from filit_jax.nets.compute import Compute, choose_compute
 from tests import tiny
 
 RANDOM = np.random.default_rng(0)
@@ -69,6 +69,17 @@ def test_a_predicted_convolution_uses_each_pixels_own_kernel():
     windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (0, 1))
     expected = np.einsum("hwcij,hwijc->hwc", windows, kernels.reshape(4, 5, 3, 3, 2))
     tiny.assert_close(jax.jit(predicted_depthwise)(x, kernels)[0], expected)
+
+
+@pytest.mark.parametrize("sees_contrast", [False, True])
+def test_only_with_a_bias_does_the_pyramid_tell_a_faded_picture(sees_contrast):
+    network = CcFpse(4, 1, (2, 1), 4, sees_contrast).discriminator(Mode(2, Compute()))
+    picture, labels = normal(1, 32, 32, 3), np.ones((2, 32, 32), np.int32)
+    pictures = np.concatenate([picture, picture / 4])
+    shapes = jax.eval_shape(network.init, jax.random.key(0), pictures, labels)
+    weights = jax.tree.map(lambda leaf: normal(*leaf.shape), shapes)
+    strong, faded = np.array(jax.jit(network.apply)(weights, pictures, labels).scores[0])
+    assert (np.abs(strong - faded).max() > 0.01 * strong.std()) == sees_contrast
 
 
 def test_the_adversarial_losses_equal_sums_worked_by_hand():
