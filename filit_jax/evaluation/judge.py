@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import logging
 import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -21,10 +22,13 @@ from filit_jax.files import cache_folder
 from filit_jax.model.model import Drawer
 from filit_jax.sheets import colour_labels, save_png
 
+logger = logging.getLogger(__name__)
+
 # From [H, W] indices into the judged classes, a seed and the pair's name to uint8 [H, W, 3].
 Draw = Callable[[np.ndarray, int, str], np.ndarray]
 
 _CROP_SIZE = 224
+_QUIET_SECONDS = 15
 _GREY = np.uint8(128)
 
 
@@ -106,7 +110,11 @@ class Judge:
         changes = np.zeros((len(data), 2, 2))
 
         def pictures() -> Iterator[np.ndarray]:
+            spoke = time.monotonic()
             for index, pair in enumerate(data.in_rows_of(self.classes).pairs):
+                if time.monotonic() - spoke >= _QUIET_SECONDS:
+                    spoke = time.monotonic()
+                    logger.info("Scoring %s: %d/%d", place, index, len(data))
                 labels = pair.labels()
                 labels = resize_labels(labels, self.scale.shape(*labels.shape))
                 start = time.perf_counter()

@@ -62,6 +62,16 @@ def test_segmentation_scores_worsen_as_photos_are_blurred_or_shuffled(scored, tm
         assert shuffled[scope][key] < 80
 
 
+def test_a_long_scoring_says_how_far_it_is(scored, monkeypatch):
+    said, data = [], tiny.blocks(count=2)
+    monkeypatch.setattr("filit_jax.evaluation.judge.logger.info", lambda s, *a: said.append(s % a))
+    monkeypatch.setattr("filit_jax.evaluation.judge._QUIET_SECONDS", 0)
+    embedder = Embedder(scored.evaluation.inception, 75)
+    judge = Judge(embedder, None, Scale(16, "shorter"), data.classes, np.zeros(4, bool))
+    judge.observe(data, None, "real", thorough=False)
+    assert said == ["Scoring real: 0/2", "Scoring real: 1/2"]
+
+
 def test_diversity_is_the_mean_difference_between_seeds(scored):
     data = tiny.blocks(count=2)
     embedder = Embedder(scored.evaluation.inception, 75)
