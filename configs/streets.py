@@ -14,4 +14,5 @@ def get_config() -> ConfigDict:
     config = preset("cpu")
     config.data.base = "streets"
     config.tasks.folders = ("facades",)
+    config.evaluation.crops = 2  # A facade has dozens of objects, and Inception is slow on a CPU.
     return config
