@@ -79,12 +79,13 @@ class PyramidDiscriminator(nn.Module):
     def __call__(self, images: jax.Array, labels: jax.Array) -> Verdict:
         width, compute = self.system.width, self.mode.compute
 
-        def unit(name: str, x: jax.Array, widths: int, size: int, kind: str = "plain") -> jax.Array:
-            raw = self.system.sees_contrast and name == "down0"
+        def unit(
+            name: str, x: jax.Array, widths: int, size: int, kind: str = "plain", raw: bool = False
+        ) -> jax.Array:
             layer = Layer(widths * width, size, compute, kind, size // 2, raw, name=name + SPECTRAL)
             return leaky_relu(layer(x) if raw else instance_norm(layer(x)))
 
-        trunk = [unit("down0", images, 1, 3, "halve")]
+        trunk = [unit("down0", images, 1, 3, "halve", raw=self.system.sees_contrast)]
         for n in range(1, self.system.halvings + 2):
             trunk.append(unit(f"down{n}", trunk[-1], min(2**n, 8), 3, "halve"))
         embeddings = [Conv(2 * width, 1, compute, name="embedding")(self.mode.one_hot(labels))]
