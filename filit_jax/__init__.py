@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from filit_jax.config import preset
-    from filit_jax.data.reading import read_dataset
     from filit_jax.errors import FilitError
     from filit_jax.experiment.judging import evaluate
     from filit_jax.model.editing import blend, compare, forget
@@ -13,6 +12,7 @@ if TYPE_CHECKING:
     from filit_jax.model.model import Model
     from filit_jax.model.packs import Pack, add, load_pack, pack, save_pack
     from filit_jax.notebook import show
+    from filit_jax.readers.reading import read_dataset
     from filit_jax.training.learning import learn
     from filit_jax.training.pretraining import train
 
@@ -41,7 +41,7 @@ __all__ = [
 # Resolved on first use, so that `filit --help` does not wait for JAX.
 _HOMES = {
     "config": ["preset"],
-    "data.reading": ["read_dataset"],
+    "readers.reading": ["read_dataset"],
     "errors": ["FilitError"],
     "experiment.judging": ["evaluate"],
     "model.editing": ["blend", "compare", "forget"],

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import uuid
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,17 @@ from typing import Any
 import platformdirs
 
 from filit_jax.errors import FilitError
+
+# `Path` collapses "gs://bucket" to "gs:/bucket". A one-letter scheme is a Windows drive.
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:[/\\]")
+
+
+def local_path(path: str | os.PathLike[str]) -> Path:
+    """Returns a user's path with `~` expanded, or refuses it if it is a URL."""
+    text = os.fspath(path)
+    if _URL.match(text):
+        raise FilitError(f"{text}: is a URL. Give a local or mounted path.")
+    return Path(os.path.expanduser(text))  # noqa: PTH111 - `Path`'s raises for an unknown user.
 
 
 def cache_folder(name: str) -> Path:

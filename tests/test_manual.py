@@ -16,7 +16,7 @@ from filit_jax import starter
 from filit_jax.data.paper_tasks import ADE20K_TASKS
 from filit_jax.studio.session import Session
 from tests import tiny
-from tests.data.made_up import write_ade20k
+from tests.readers.made_up import write_ade20k
 
 PAGES = [tiny.ROOT / "README.md", *sorted((tiny.ROOT / "docs").glob("*.md"))]
 

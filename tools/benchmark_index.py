@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from filit_jax.data.reading import read_dataset
+from filit_jax.readers.reading import read_dataset
 
 
 def made_up_pair(seed: int, size: tuple[int, int]) -> tuple[bytes, bytes]:

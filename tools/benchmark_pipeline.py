@@ -15,10 +15,10 @@ from PIL import Image
 
 from filit_jax.data.pipeline import Crops, flip_table
 from filit_jax.data.positions import positional_map
-from filit_jax.data.reading import read_dataset
 from filit_jax.data.scale import Scale, resize_labels, resize_photo
 from filit_jax.data.scenes import CLASSES, landscape
 from filit_jax.data.views import open_views
+from filit_jax.readers.reading import read_dataset
 from filit_jax.sheets import save_png
 
 _BATCH = 30

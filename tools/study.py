@@ -21,10 +21,10 @@ import numpy as np
 from scipy import stats
 
 from filit_jax.cli.reporting import reported
-from filit_jax.data.images import read_photo
-from filit_jax.data.tree import File
 from filit_jax.errors import FilitError
 from filit_jax.files import write_atomically, write_json
+from filit_jax.readers.images import read_photo
+from filit_jax.readers.tree import File
 from filit_jax.sheets import encode_png
 
 _RESAMPLES = 2000

@@ -26,7 +26,7 @@ def check(
     prefix: Annotated[str | None, typer.Option(help="Read class names as PREFIX/name.")] = None,
 ) -> None:
     """Count a data set's pairs, classes and pixels, and list its problems."""
-    from filit_jax.data.survey import Survey
+    from filit_jax.readers.survey import Survey
 
     if out and out.suffix.lower() != ".png":
         raise FilitError(f"{out}: the sheet is a PNG, so its name must end in .png.")
@@ -57,7 +57,7 @@ def check(
         lacking = (rows_by_name(names, known) < 0) & (pixels > 0)
         report["new_classes"] = [name for name, new in zip(names, lacking, strict=True) if new]
     if out and len(datasets[0]):
-        from filit_jax.data.overlays import overlay_sheet
+        from filit_jax.readers.overlays import overlay_sheet
         from filit_jax.sheets import save_png
 
         save_png(out, overlay_sheet(datasets[0]))
@@ -84,7 +84,7 @@ def _counts(datasets: "list[Dataset]") -> dict[str, Any]:
 def _print(report: dict[str, Any]) -> None:
     from rich.cells import cell_len
 
-    from filit_jax.data.wording import counted, printable
+    from filit_jax.messages import counted, printable
 
     split = ", ".join(f"{each['pairs']:,} {part}" for part, each in report["parts"].items())
     typer.echo(

@@ -21,8 +21,8 @@ def evaluate(
 ) -> None:
     """Score a model's pictures of the data's test maps against their photos."""
     from filit_jax import runtime
-    from filit_jax.data.reading import parts_of, read_dataset
     from filit_jax.files import write_json
+    from filit_jax.readers.reading import parts_of, read_dataset
 
     config = options.some_settings(settings, "evaluate", ("evaluation.", "runtime."))
     if out:

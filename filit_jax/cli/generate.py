@@ -45,10 +45,10 @@ def generate(
 
     runtime.tune_process()
 
-    from filit_jax.data.reading import read_label_maps
     from filit_jax.model.file import load
     from filit_jax.model.folders import FolderPainter, PictureFolder
     from filit_jax.model.synthetic import SyntheticFolder
+    from filit_jax.readers.reading import read_label_maps
 
     maps = read_label_maps(find_layouts(labels), classes=classes, prefix=prefix)
     scenes = read_label_maps(find_layouts(onto)) if onto else None

@@ -44,7 +44,7 @@ def learn(
     """Learn new classes from a few photos. MODEL is not changed."""
     from filit_jax import config as configs
     from filit_jax import runtime
-    from filit_jax.data.reading import read_dataset
+    from filit_jax.readers.reading import read_dataset
 
     config = options.some_settings(settings, "learn", options.LEARN_KEYS)
     config = configs.resolve(config, "learn", steps, seed)

@@ -28,7 +28,7 @@ def train(
     """Train a base model. Run again, it goes on where it stopped."""
     from filit_jax import config as configs
     from filit_jax import runtime
-    from filit_jax.data.reading import read_dataset
+    from filit_jax.readers.reading import read_dataset
 
     config = configs.override(configs.preset(preset), settings or ())
     config = configs.resolve(config, "train", steps, seed)

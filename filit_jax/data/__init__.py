@@ -1,1 +1,1 @@
-"""Photos and label maps: reading them, and turning them into batches."""
+"""Photos and label maps in memory: classes, transforms, the input pipeline and task splits."""

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from filit_jax.data.limits import MAX_CLASSES, MAX_NAME_LENGTH
-from filit_jax.data.wording import quoted
 from filit_jax.errors import FilitError
+from filit_jax.messages import quoted
 
 UNLABELLED = "unlabelled"
 

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from filit_jax.data.classes import ClassTable, clean_name, mirror_pairs, rows_by_name
-from filit_jax.data.wording import quoted
 from filit_jax.errors import FilitError
+from filit_jax.messages import quoted
 
 
 class Pair(Protocol):

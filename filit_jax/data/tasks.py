@@ -9,8 +9,8 @@ from scipy import sparse
 
 from filit_jax.data.classes import rows_by_name
 from filit_jax.data.dataset import Dataset, Pair
-from filit_jax.data.wording import counted, quoted
 from filit_jax.errors import FilitError
+from filit_jax.messages import counted, quoted
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from filit_jax.data.classes import rows_by_name
-from filit_jax.data.reading import read_label_maps
 from filit_jax.data.scale import resize_labels
 from filit_jax.errors import FilitError
+from filit_jax.readers.reading import read_label_maps
 
 
 class Segmenter(Protocol):

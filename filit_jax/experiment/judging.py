@@ -12,13 +12,13 @@ from filit_jax.config import resolve
 from filit_jax.data.classes import rows_by_name
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.scale import Scale
-from filit_jax.data.wording import quoted, some
 from filit_jax.errors import FilitError
 from filit_jax.evaluation.features import Embedder
 from filit_jax.evaluation.judge import Judge, drawing_with
 from filit_jax.evaluation.observation import Scores, forgetting, score, segmentation_scores
 from filit_jax.evaluation.segmentation import Predictions, Segmenter
 from filit_jax.files import cache_folder
+from filit_jax.messages import quoted, some
 from filit_jax.model.model import Model
 from filit_jax.training.segmenter import train_segmenter
 

@@ -8,12 +8,12 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from filit_jax.data.dataset import Dataset
-from filit_jax.data.reading import parts_of, read_dataset
 from filit_jax.data.scale import Scale
-from filit_jax.data.sources import open_source
 from filit_jax.data.tasks import split_tasks
 from filit_jax.data.views import View, spread, view_of
 from filit_jax.errors import FilitError
+from filit_jax.readers.reading import parts_of, read_dataset
+from filit_jax.readers.sources import open_source
 from filit_jax.training.learning import new_classes
 
 

@@ -11,11 +11,11 @@ from PIL import Image
 
 from filit_jax.data.classes import rows_by_name
 from filit_jax.data.collage import set_into
-from filit_jax.data.reading import LabelMap, LabelMaps
-from filit_jax.data.wording import printable
 from filit_jax.errors import FilitError
+from filit_jax.messages import printable
 from filit_jax.model.drawing import noise_key
 from filit_jax.model.model import Model
+from filit_jax.readers.reading import LabelMap, LabelMaps
 from filit_jax.sheets import SOFTWARE, save_png
 
 logger = logging.getLogger(__name__)

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from filit_jax.data.wording import printable
 from filit_jax.data.writing import class_list, label_png
 from filit_jax.errors import FilitError
 from filit_jax.files import write_atomically
+from filit_jax.messages import printable
 from filit_jax.model.file import hashes
 from filit_jax.model.model import Model
 from filit_jax.sheets import save_png

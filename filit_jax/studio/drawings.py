@@ -11,13 +11,13 @@ from pydantic import BaseModel, Field
 
 from filit_jax.data.classes import rows_by_name
 from filit_jax.data.limits import MAX_CLASSES
-from filit_jax.data.reading import read_label_maps
 from filit_jax.data.scale import resize_labels
 from filit_jax.data.views import spread
-from filit_jax.data.wording import printable, quoted, some
 from filit_jax.data.writing import class_list, label_png
 from filit_jax.errors import FilitError
+from filit_jax.messages import printable, quoted, some
 from filit_jax.model.model import Model
+from filit_jax.readers.reading import read_label_maps
 from filit_jax.starter import LAYOUTS
 
 LONGEST_SIDE = 1024

@@ -21,10 +21,10 @@ from PIL import Image
 
 from filit_jax.data.classes import rows_by_name
 from filit_jax.data.dataset import Dataset
-from filit_jax.data.reading import read_dataset
 from filit_jax.data.scale import resize_labels
 from filit_jax.errors import FilitError
 from filit_jax.model import file, packs
+from filit_jax.readers.reading import read_dataset
 from filit_jax.sheets import encode_png
 from filit_jax.studio import guard
 from filit_jax.studio.drawings import NAME, Drawing, read_drawings

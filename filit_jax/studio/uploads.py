@@ -14,11 +14,11 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from filit_jax.data.classes import UNLABELLED
 from filit_jax.data.dataset import Dataset
-from filit_jax.data.images import read_photo
 from filit_jax.data.scale import resize_photo
-from filit_jax.data.tree import File
-from filit_jax.data.wording import quoted
 from filit_jax.errors import FilitError
+from filit_jax.messages import quoted
+from filit_jax.readers.images import read_photo
+from filit_jax.readers.tree import File
 
 MOST_PHOTOS = 100
 _LONGEST_SIDE = 1536

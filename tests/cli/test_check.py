@@ -10,7 +10,7 @@ import filit_jax
 from filit_jax.cli.check import check
 from filit_jax.errors import FilitError
 from filit_jax.sheets import class_colours
-from tests.data.made_up import CLASSES, scene, write, write_folder
+from tests.readers.made_up import CLASSES, scene, write, write_folder
 
 app = typer.Typer()
 app.command()(check)

@@ -4,7 +4,7 @@ import pytest
 from filit_jax.data.classes import mirror_pairs
 from filit_jax.data.dataset import Dataset
 from filit_jax.errors import FilitError
-from tests.data.made_up import named, photo_of, scene
+from tests.readers.made_up import named, photo_of, scene
 
 PHOTO = photo_of(scene())
 

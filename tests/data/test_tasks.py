@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from filit_jax.data.dataset import Dataset
-from filit_jax.data.legends import standard_legend
 from filit_jax.data.paper_tasks import ADE20K_TASKS, COCO_STUFF_TASKS
-from filit_jax.data.reading import read_dataset
 from filit_jax.data.tasks import split_tasks
 from filit_jax.errors import FilitError
-from tests.data.made_up import named, write_ade20k, write_folder
+from filit_jax.readers.legends import standard_legend
+from filit_jax.readers.reading import read_dataset
+from tests.readers.made_up import named, write_ade20k, write_folder
 
 CLASSES = ("unlabelled", "g", "a", "b", "c", "never")
 

@@ -19,7 +19,7 @@ from filit_jax.experiment.methods import Filit
 from filit_jax.experiment.stages import plan_stages
 from filit_jax.experiment.variants import choose_variants
 from tests import tiny
-from tests.data.made_up import write_ade20k
+from tests.readers.made_up import write_ade20k
 
 
 def config_of(name, *settings):

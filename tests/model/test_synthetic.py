@@ -5,9 +5,9 @@ import pytest
 
 import filit_jax
 from filit_jax.data.collage import set_into
-from filit_jax.data.legends import read_legend
-from filit_jax.data.tree import File
 from filit_jax.data.writing import class_list
+from filit_jax.readers.legends import read_legend
+from filit_jax.readers.tree import File
 from tests import tiny
 
 

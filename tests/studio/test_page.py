@@ -8,7 +8,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import filit_jax
-from filit_jax.data.reading import read_label_maps
+from filit_jax.readers.reading import read_label_maps
 from tests import tiny
 
 NAME = '<img src=x onerror="throw 1"> snow'

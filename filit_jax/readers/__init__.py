@@ -1,0 +1,1 @@
+"""Users' files to a `Dataset`: one module for each format, over shared masks and class lists."""
