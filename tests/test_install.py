@@ -46,7 +46,7 @@ def test_an_installed_copy_runs_a_short_demo(source, tmp_path):
     assert str(site) in run(
         sys.executable, "-c", "import filit_jax; print(filit_jax.__file__)", **options
     )
-    assert (site / "filit_jax/data/standard/ade20k.txt").exists()
+    assert (site / "filit_jax/readers/standard/ade20k.txt").exists()
     output = run(
         site / "bin/filit", "generate", "starter", "street-layouts", "--out", "o", **options
     )
