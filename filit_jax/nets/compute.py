@@ -18,6 +18,8 @@ class Compute:
       one_hot_rows: look rows up by a matrix product too, for the TPU's matrix units.
       shared_shortcuts: use `shared_shortcut`, which needs stored statistics. It trades arithmetic
         for irregular reads, which suits only a CPU.
+      product_convolutions: use `product_convolution`, whose rounding does not depend on the number
+        of threads.
     """
 
     dtype: str = "float32"
@@ -26,6 +28,7 @@ class Compute:
     one_hot_sums: bool = False
     one_hot_rows: bool = False
     shared_shortcuts: bool = False
+    product_convolutions: bool = False
 
 
 def choose_compute(
@@ -46,4 +49,5 @@ def choose_compute(
         one_hot_sums=not on_cpu,
         one_hot_rows=platform == "tpu",
         shared_shortcuts=drawing and on_cpu and precision == "float32",
+        product_convolutions=drawing and on_cpu,
     )

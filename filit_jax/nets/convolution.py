@@ -7,7 +7,7 @@ from flax import linen as nn
 
 from filit_jax.nets import initial
 from filit_jax.nets.compute import Compute
-from filit_jax.nets.cpu_convolution import cpu_convolution, plain_convolution
+from filit_jax.nets.cpu_convolution import cpu_convolution, plain_convolution, product_convolution
 from filit_jax.nets.modulation import SLOPE
 
 # Row i says which of three taps reach position i of four, when two neighbouring windows are summed.
@@ -24,6 +24,8 @@ def convolve(x: jax.Array, kernel: jax.Array, padding: int, compute: Compute) ->
     kernel = kernel.astype(x.dtype)
     if kernel.shape[0] == 1:
         return (x.reshape(-1, x.shape[-1]) @ kernel[0, 0]).reshape(*x.shape[:-1], -1)
+    if compute.product_convolutions:
+        return product_convolution(x, kernel, padding)
     return (cpu_convolution if compute.own_convolutions else plain_convolution)(x, kernel, padding)
 
 

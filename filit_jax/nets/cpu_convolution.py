@@ -26,6 +26,24 @@ def plain_convolution(x: jax.Array, kernel: jax.Array, padding: int) -> jax.Arra
     return _correlate(x, kernel, (padding, padding), (padding, padding))
 
 
+def product_convolution(x: jax.Array, kernel: jax.Array, padding: int) -> jax.Array:
+    """Equals `plain_convolution`, as one matrix product and a sum of its shifted columns.
+
+    XLA's convolution divides its work by the number of threads, and its rounding changes with that
+    division. The rounding of its matrix product does not.
+    """
+    size, _, channels, features = kernel.shape
+    padded = jnp.pad(x, ((0, 0), (padding, padding), (padding, padding), (0, 0)))
+    columns = kernel.transpose(2, 0, 1, 3).reshape(channels, -1)
+    products = jnp.matmul(padded.reshape(-1, channels), columns, preferred_element_type=jnp.float32)
+    products = products.reshape(*padded.shape[:3], size, size, features)
+    height, width = (side - size + 1 for side in padded.shape[1:3])
+    shifted = [
+        products[:, i : i + height, j : j + width, i, j] for i in range(size) for j in range(size)
+    ]
+    return functools.reduce(jnp.add, shifted).astype(x.dtype)
+
+
 def _correlate(x: jax.Array, kernel: jax.Array, *padding: tuple[int, int]) -> jax.Array:
     return jax.lax.conv_general_dilated(
         x, kernel, (1, 1), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")

@@ -60,6 +60,12 @@ def test_every_form_equals_the_unfolded_convolution(form, platform, winograd, mo
     compare(lambda x, k: ours(x, k, compute), theirs, normal(2, 10, 6, 3), normal(3, 3, 3, 5))
 
 
+def test_the_form_for_drawing_equals_it_too():
+    compute = choose_compute("float32", platform="cpu", drawing=True)
+    x, kernel = normal(2, 10, 6, 4), normal(3, 3, 4, 5)
+    compare(lambda x, k: convolve(x, k, 1, compute), FORMS["plain"][1], x, kernel)
+
+
 def test_a_large_layer_takes_winograd_and_stays_accurate():
     x, kernel = normal(1, 64, 64, 96), normal(3, 3, 96, 96)
     assert cpu_convolution._pays(x, 3, 96)
