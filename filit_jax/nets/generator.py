@@ -234,8 +234,4 @@ def initial_generator(random: np.random.Generator, layout: GeneratorLayout, rows
         noise = draw_noise(key[None], layout, size, size)
         return Generator(layout, rows, Compute()).init(key, labels, positions, noise)
 
-    variables = initial.draw(init, random)
-    for block in variables["batch_stats"].values():
-        for statistics in block.values():
-            statistics["var"] += 1
-    return variables
+    return initial.draw(init, random)

@@ -2,9 +2,10 @@
 
 Compiling a JAX random generator for each of some hundred weights takes half a minute on a CPU. So
 an initialiser here also labels its result with its distribution, and `draw` traces a module's
-`init` only to read those labels and shapes.
+`init` to read those labels and shapes. Only the weights of other initialisers are left to JAX.
 """
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -40,15 +41,31 @@ def normal(deviation: float, mean: float = 0.0) -> Callable[..., Any]:
 
 
 def draw(init: Callable[[jax.Array], Any], random: np.random.Generator) -> dict:
-    """Returns the variables of `init(key)` as NumPy arrays. Any not made by `normal` are zero."""
+    """Returns the variables of `init(key)` as NumPy arrays.
 
-    def values(leaf: Any) -> np.ndarray:
-        if not isinstance(leaf, _Normal):
-            return np.zeros(leaf.shape, leaf.dtype)
-        return leaf.mean + leaf.deviation * random.standard_normal(leaf.value.shape, np.float32)
+    Those of `normal` come from `random`. All others get what their own initialisers give.
+    """
+    shapes: dict = {}
 
-    shapes = jax.eval_shape(lambda: init(jax.random.key(0)))
-    return jax.tree.map(values, dict(shapes), is_leaf=meta.is_axis_metadata)
+    def other_weights(key: jax.Array) -> dict:
+        variables = dict(init(key))
+        shapes.update(jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), variables))
+        # JAX compiles only what is returned, so neither `normal` nor the forward pass.
+        return jax.tree.map(
+            lambda leaf: None if isinstance(leaf, _Normal) else meta.unbox(leaf),
+            variables,
+            is_leaf=meta.is_axis_metadata,
+        )
+
+    def values(shape: Any, computed: jax.Array | None) -> np.ndarray:
+        if not isinstance(shape, _Normal):
+            return np.array(computed)
+        return shape.mean + shape.deviation * random.standard_normal(shape.value.shape, np.float32)
+
+    # From a copy, so that the weights of `normal` do not depend on whether there are others.
+    seed = copy.deepcopy(random).integers(2**31, dtype=np.int32)
+    others = jax.jit(lambda seed: other_weights(jax.random.key(seed)))(seed)
+    return jax.tree.map(values, shapes, others, is_leaf=meta.is_axis_metadata)
 
 
 def zeros(init: Callable[..., Any], *arguments: Any) -> Any:

@@ -1,8 +1,12 @@
+import functools
+
 import jax
 import numpy as np
 import pytest
+from flax import linen as nn
 
 from filit_jax.config import override, preset
+from filit_jax.nets import initial
 from filit_jax.nets.discriminator import normalise_spectrally
 from filit_jax.nets.perceptual import pyramid
 from tests import tiny
@@ -49,3 +53,27 @@ def test_the_pyramid_gives_colour_and_contrast():
     fine, coarse = pyramid(stripes, 2)
     np.testing.assert_allclose(fine[0, 0, 0], [0.5] * 3 + [2] * 3 + [0] * 3)
     np.testing.assert_allclose(coarse[0, 0, 0], [0.5] * 3 + [0] * 6)
+
+
+def test_a_stock_layer_gets_its_own_initialisers_weights():
+    class Extended(nn.Module):
+        stock: bool
+
+        @nn.compact
+        def __call__(self, x):
+            self.param("ours", initial.normal(2.0, 5.0), (3,))
+            self.param("zero", nn.initializers.zeros, (2,))
+            return nn.LayerNorm()(nn.Dense(200)(x)) if self.stock else x
+
+    def weights(stock, seed):
+        init = functools.partial(Extended(stock).init, x=np.ones((1, 100), np.float32))
+        return initial.draw(init, np.random.default_rng(seed))["params"]
+
+    found = weights(True, 0)
+    assert found["Dense_0"]["kernel"].std() == pytest.approx(100**-0.5, rel=0.03)
+    assert (found["LayerNorm_0"]["scale"] == 1).all() and not found["zero"].any()
+    tiny.assert_same_bits(weights(True, 0), found)
+    assert not np.array_equal(weights(True, 1)["Dense_0"]["kernel"], found["Dense_0"]["kernel"])
+    expected = 5 + 2 * np.random.default_rng(0).standard_normal(3, np.float32)
+    for ours in (found["ours"], weights(False, 0)["ours"]):
+        np.testing.assert_array_equal(ours, expected)
