@@ -16,6 +16,7 @@ def get_config() -> ConfigDict:
     config.data.tfds = "coco_stuff"
     config.tasks.classes = COCO_STUFF_TASKS
     config.train.epochs = 50
+    config.baselines.oracle_epochs = 100  # S4.2 trains the four full-data rivals twice as long.
     config.experiment.paper = "coco_stuff"
     config.experiment.variants = (
         *("filit", "oracle", "sft", "fclade", "lifelong", "piggyback"),

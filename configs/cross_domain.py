@@ -3,7 +3,7 @@
     python -m filit_jax.main --config=configs/cross_domain.py --config.data.root=DIR
 
 DIR holds `ADEChallengeData2016`, `DeepFashion` and `CelebAMask-HQ`. Given the --workdir of a
-finished ADE20K run, it starts from that run's last model.
+finished ADE20K run, it starts from that run's last model, and writes a report beside that run's.
 """
 
 from ml_collections import ConfigDict
@@ -20,4 +20,5 @@ def get_config() -> ConfigDict:
     config.tasks.folders = ("DeepFashion", "CelebAMask-HQ")
     # Both have classes named "background", "hair" and "skin".
     config.tasks.prefixes = ("fashion", "face")
+    config.tasks.folder_test = 100  # The paper only shows pictures, and there are 30,000 faces.
     return config

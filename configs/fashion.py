@@ -25,6 +25,7 @@ def get_config() -> ConfigDict:
     for section in (config.train, config.learn):
         section.update(perceptual_weight=10.0, labelmix_weight=10.0, critic_weight=0.0)
     config.train.lighting, config.learn.anchor_weight, config.learn.zoom = False, 0.0, False
+    config.learn.labelled_only = False
     config.train.steps, config.learn.steps = 3000, 150
     config.baselines.hidden = 16
     # These two have no VGG loss, so at twice the width a step costs about what FILIT's does.

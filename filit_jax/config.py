@@ -6,11 +6,13 @@ import difflib
 import itertools
 import math
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict, config_dict
 
-from filit_jax.errors import FilitError
+from filit_jax.errors import FilitError, require_type
+from filit_jax.files import local_path
 
 # The baselines, by the rates that their authors published.
 _TWO_RATES = ("spade", "clade", "oasis", "cc_fpse")
@@ -65,6 +67,7 @@ def _defaults() -> dict[str, Any]:
             "critic_weight": 2.0,
             "flip": True,
             "ema_decay": 0.97,
+            "labelled_only": True,
             "anchor_weight": 10.0,
             "transfer": True,
             "zoom": True,
@@ -96,6 +99,7 @@ def _defaults() -> dict[str, Any]:
             "folders": (),
             "prefixes": (),
             "folder_shots": 10,
+            "folder_test": 0,
             "pictures": 4,
         },
         "experiment": {
@@ -117,6 +121,7 @@ def _defaults() -> dict[str, Any]:
         "baselines": {
             **{name: {"width": 0, "g_rate": 2e-3, "d_rate": 2e-3} for name in _TWO_RATES},
             **{name: {"width": 0, "g_rate": 1e-3, "d_rate": 1e-3} for name in _ONE_RATE},
+            "oracle_epochs": 0,
             "hidden": 0,
             "positions": True,
             "sees_contrast": True,
@@ -156,6 +161,7 @@ _PAPER: dict[str, Any] = {
     "learn": {
         **_PAPER_RECIPE,
         "batch_size": 10,
+        "labelled_only": False,
         "anchor_weight": 0.0,
         "zoom": False,
         "surround": False,
@@ -197,6 +203,8 @@ _PRESETS: dict[str, list[dict[str, Any]]] = {
     ],
 }
 _OPTIONAL = ("train.steps", "learn.steps")
+_INPUT_FILES = ("perceptual.weights", "evaluation.inception", "evaluation.predictions")
+PATH_SETTINGS = ("data.root", "data.tfds_dir", *_INPUT_FILES)
 _CHOICES = {
     "scale.rule": ("shorter", "squash"),
     "perceptual.network": ("vgg16", "vgg19", "pyramid"),
@@ -266,7 +274,7 @@ def override(config: ConfigDict, assignments: Iterable[str]) -> ConfigDict:
             raise FilitError(f"{assignment!r} does not set a known setting.{hint}")
         try:
             config.update_from_flattened_dict({key: _parse(key, text, defaults[key])})
-        except (KeyError, ValueError, SyntaxError):
+        except (KeyError, MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
             raise FilitError(f"{key} takes a value like {defaults[key]}, not {text!r}.") from None
     return config
 
@@ -290,6 +298,8 @@ def validate(config: ConfigDict) -> None:
         _check_numbers(key, flat[key], default)
         if key in _CHOICES and flat[key] not in _CHOICES[key]:
             raise FilitError(f"{key} is {flat[key]!r}. Choose from {', '.join(_CHOICES[key])}.")
+    for path in (*(flat[key] for key in PATH_SETTINGS), config.data.base, *config.tasks.folders):
+        local_path(path)
     strides, levels = config.generator.strides, len(config.perceptual.level_weights)
     if len(strides) != len(config.generator.widths):
         raise FilitError("generator.strides and generator.widths need one entry for each block.")
@@ -310,11 +320,18 @@ def validate(config: ConfigDict) -> None:
         raise FilitError("tasks.prefixes needs one entry for each of tasks.folders, or none.")
 
 
+def input_files(config: ConfigDict) -> list[Path]:
+    """Returns the files that the settings name, data sets aside. A hub name is among them."""
+    flat = flatten(config)
+    return [local_path(flat[key]) for key in _INPUT_FILES if flat[key]]
+
+
 def resolve(
     config: ConfigDict | None, section: str, steps: int | None, seed: int | None
 ) -> ConfigDict:
     """Returns a checked copy of `config`, by default "cpu", with a call's own steps and seed."""
     config = preset() if config is None else copy.deepcopy(config)
+    require_type(config, ConfigDict, "preset")
     if steps is not None:
         config[section].steps = int(steps)
     if seed is not None:
@@ -323,8 +340,11 @@ def resolve(
     return config
 
 
-def step_count(section: ConfigDict, pairs: int, batch_size: int) -> int:
-    """Returns the `train` or `learn` section's steps or, if those are None, its epochs in steps."""
+def step_count(section: ConfigDict, pairs: int) -> int:
+    """Returns the `train` or `learn` section's steps or, if those are None, its epochs in steps.
+
+    The batch is taken as it is set. Rounding it up for the devices must not shorten the run.
+    """
     if section.steps is None:
-        return math.ceil(section.epochs * pairs / batch_size)
+        return math.ceil(section.epochs * pairs / section.batch_size)
     return section.steps

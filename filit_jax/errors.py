@@ -1,5 +1,7 @@
 """The errors that users are meant to see."""
 
+from os import PathLike
+
 
 class FilitError(Exception):
     """Something that the user can put right. The message names the file and the cause."""
@@ -11,3 +13,14 @@ class Interrupted(FilitError):
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
         self.signal_number = signal_number
+
+
+def require_type(value: object, kind: type, source: str) -> None:
+    """Refuses an argument of the API that is not a `kind`, such as the function `source` gives."""
+    if not isinstance(value, kind):
+        given = (
+            repr(str(value)) if isinstance(value, str | PathLike) else f"a {type(value).__name__}"
+        )
+        raise FilitError(
+            f"A {kind.__name__} is needed, not {given}. filit_jax.{source}() returns one."
+        )

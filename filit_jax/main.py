@@ -7,13 +7,15 @@ from absl import app, flags, logging
 from ml_collections import config_flags
 
 from filit_jax import runtime
-from filit_jax.cli.reporting import reported
+from filit_jax.cli.reporting import reported, say
 from filit_jax.errors import FilitError
+from filit_jax.files import local_path
 
 _CONFIG = config_flags.DEFINE_config_file("config", None, "The experiment.", lock_config=True)
 _WORKDIR = flags.DEFINE_string("workdir", None, "Where all is written; runs/<config> by default.")
-_DRY = flags.DEFINE_bool("dry-run", False, "Print the stages and their sizes, and train nothing.")
+_DRY = flags.DEFINE_bool("dry-run", False, "Print the stages and their sizes, and write nothing.")
 flags.DEFINE_alias("dry_run", "dry-run")
+_FORCE = flags.DEFINE_bool("force", False, "Use a work directory that holds other files.")
 _DETECT = flags.DEFINE_bool("distributed", False, "Join the other hosts of a Slurm job or TPU pod.")
 _COORDINATOR = flags.DEFINE_string("coordinator", None, "HOST:PORT of process 0.")
 _PROCESSES = flags.DEFINE_integer("num-processes", None, "With --coordinator.")
@@ -21,12 +23,32 @@ _PROCESS = flags.DEFINE_integer("process-id", None, "With --coordinator; from 0.
 flags.mark_flag_as_required("config")
 
 
+def _with_config_path(argv: list[str]) -> list[str]:
+    """Expands and checks the config's path. ml_collections reports a missing file only later."""
+    argv = list(argv)
+    for index, word in enumerate(argv):
+        flag, equals, value = word.partition("=")
+        if flag in ("--config", "-config") and (equals or argv[index + 1 :]):
+            # What follows a colon is an argument of the file's `get_config`.
+            path = local_path(value if equals else argv[index + 1])
+            file = str(path).partition(":")[0]
+            if not Path(file).is_file():
+                raise FilitError(f"{file}: there is no such config file.")
+            if equals:
+                argv[index] = f"{flag}={path}"
+            else:
+                argv[index + 1] = str(path)
+    return argv
+
+
 def _parse(argv: list[str]) -> list[str]:
+    argv = _with_config_path(argv)
     try:
         rest = app.parse_flags_with_usage(argv)
-    except (AttributeError, KeyError, OSError, TypeError) as error:
-        # ml_collections raises these for a config file that is missing or a key that is unknown.
-        raise FilitError(f"The config cannot be read: {' '.join(str(error).split())}") from error
+        _CONFIG.value.keys()  # ml_collections puts off an OSError of the file's until this use.
+    except Exception as error:  # A config file is the user's own program, and can raise anything.
+        cause = " ".join(str(error).split())
+        raise FilitError(f"The config cannot be read: {type(error).__name__}: {cause}") from error
     if rest[1:]:
         raise FilitError(f"Unexpected argument {rest[1]!r}. Write flags as --name=value.")
     return rest
@@ -35,17 +57,18 @@ def _parse(argv: list[str]) -> list[str]:
 def _run(argv: list[str]) -> None:
     if not flags.FLAGS["verbosity"].present:
         logging.set_verbosity(logging.WARNING)  # The libraries would log every step of their work.
-    runtime.tune_process()
+    name = Path(config_flags.get_config_filename(flags.FLAGS["config"])).stem
+    workdir = local_path(_WORKDIR.value or f"runs/{name}")
+    if not _DRY.value:
+        runtime.tune_process()
     runtime.join_cluster(_DETECT.value, _COORDINATOR.value, _PROCESSES.value, _PROCESS.value)
 
     from filit_jax.experiment import protocol
 
-    name = Path(config_flags.get_config_filename(flags.FLAGS["config"])).stem
-    workdir = Path(_WORKDIR.value or f"runs/{name}").expanduser()
     if _DRY.value:
-        print(protocol.dry_run(_CONFIG.value, workdir).text())
-    elif results := protocol.run(_CONFIG.value, workdir):
-        print(results.summary())
+        say(protocol.dry_run(_CONFIG.value, workdir, _FORCE.value).text())
+    elif results := protocol.run(_CONFIG.value, workdir, _FORCE.value):
+        say(results.summary())
         sys.exit(results.forgot)
 
 

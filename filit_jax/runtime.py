@@ -27,12 +27,12 @@ def tune_process() -> None:
 
     import jax
 
+    from filit_jax.compilation import use_disk_cache
+
     # Only the main thread's heap can keep blocks that large, so that thread must make the calls.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-        jax.config.update("jax_compilation_cache_max_size", 2**31)
+        use_disk_cache(cache_folder("compiled"))
 
 
 def join_cluster(

@@ -10,7 +10,10 @@ from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from filit_jax.files import write_atomically
 
-SOFTWARE = "filit_jax"
+# A PNG's "Software" note, by which a command knows its own earlier output.
+DRAWN = "filit_jax"
+CHECK_SHEET = "filit_jax check"
+SCORED = "filit_jax evaluate"
 _GAP = 4
 _LINE = 22
 
@@ -67,16 +70,25 @@ def contact_sheet(
     return np.asarray(sheet)
 
 
-def encode_png(pixels: np.ndarray, drawn: bool = False) -> bytes:
-    """Returns uint8 [H, W, 3], or uint8 or uint16 [H, W], as a PNG; marked, if a model drew it."""
+def encode_png(pixels: np.ndarray, mark: str = "") -> bytes:
+    """Returns uint8 [H, W, 3], or uint8 or uint16 [H, W], as a PNG with an optional `mark`."""
     buffer = io.BytesIO()
     notes = PngImagePlugin.PngInfo()
-    if drawn:
-        notes.add_text("Software", SOFTWARE)
+    if mark:
+        notes.add_text("Software", mark)
     Image.fromarray(pixels).save(buffer, "PNG", pnginfo=notes)
     return buffer.getvalue()
 
 
-def save_png(path: Path, pixels: np.ndarray, drawn: bool = False) -> None:
+def save_png(path: Path, pixels: np.ndarray, mark: str = "") -> None:
     """Writes what `encode_png` makes of `pixels`."""
-    write_atomically(path, encode_png(pixels, drawn))
+    write_atomically(path, encode_png(pixels, mark))
+
+
+def has_mark(path: Path, mark: str) -> bool:
+    """Whether a file is a PNG that was written with `mark`."""
+    try:
+        with PngImagePlugin.PngImageFile(path) as image:
+            return image.info.get("Software") == mark
+    except (OSError, SyntaxError, ValueError):  # Pillow raises SyntaxError for another format.
+        return False

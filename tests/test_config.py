@@ -47,7 +47,7 @@ def test_a_bad_setting_is_named(setting, message):
 
 def test_the_papers_epochs_give_its_200_steps():
     config = preset("paper")
-    assert step_count(config.learn, 20, config.learn.batch_size) == 200
+    assert step_count(config.learn, 20) == 200
 
 
 def test_a_misspelt_key_in_a_config_file_is_an_error():

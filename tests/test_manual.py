@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -71,7 +72,11 @@ def test_the_papers_plan_is_as_the_manual_says(tmp_path):
     ((_, line),) = blocks("docs/experiments.md")
     words = line.replace("configs/", f"{tiny.ROOT}/configs/").split()[1:]
     words += [f"--config.{s}" for s in (*tiny.SETTINGS, f"data.tfds_dir={tmp_path}/tfds")]
-    done = subprocess.run([sys.executable, *words], cwd=tmp_path, capture_output=True, text=True)
+    before, variables = set(tmp_path.rglob("*")), os.environ | {"FILIT_CACHE": f"{tmp_path}/cache"}
+    done = subprocess.run(
+        [sys.executable, *words], cwd=tmp_path, capture_output=True, text=True, env=variables
+    )
+    assert set(tmp_path.rglob("*")) == before
     assert done.stdout.startswith(f"{12 + 13 * 20} models in runs/ade20k"), done.stderr
 
 

@@ -1,4 +1,5 @@
 import itertools
+import shutil
 
 import numpy as np
 import pytest
@@ -6,8 +7,6 @@ from PIL import Image
 
 import filit_jax
 from filit_jax import starter
-from filit_jax.cli.options import check_writable
-from filit_jax.errors import FilitError
 from tests import tiny
 from tools import street_layouts
 
@@ -50,8 +49,10 @@ def test_its_name_yields_to_a_users_file_but_not_to_a_folder(base, model, tmp_pa
     assert filit_jax.load("starter").base_hash == base.base_hash
 
 
-def test_commands_take_it_and_never_write_over_it(tmp_path):
+def test_commands_take_it_and_never_write_over_it(tmp_path, monkeypatch):
     tiny.filit("blend", "starter", "road", "tree", "--name", "lawn", "--out", tmp_path / "m")
     assert "Identical (12)" in tiny.filit("verify", "starter", tmp_path / "m").stdout
-    with pytest.raises(FilitError, match="is a file being read"):
-        check_writable(starter.MODEL, "starter")
+    copy = shutil.copy(starter.MODEL, tmp_path / "shipped")
+    monkeypatch.setattr(starter, "MODEL", copy)
+    done = tiny.filit("blend", "starter", "road", "tree", "--name=a", "--out", copy, status=1)
+    assert "is a file being read" in done.stderr

@@ -157,9 +157,22 @@ def assert_same_bits(a, b):
         assert np.asarray(x).tobytes() == np.asarray(y).tobytes(), path
 
 
-def assert_close(a, b, tolerance=1e-4):
-    """Elementwise, against the largest value in the tree: some true gradients are exactly zero."""
-    scale = max(np.abs(leaf).max() for leaf in jax.tree.leaves(b))
-    assert scale > 0
+def assert_close(a, b, tolerance=1e-4, zero=0.0):
+    """Elementwise, and each leaf against its own largest value.
+
+    A gradient that is exactly zero, such as that of a bias before a batch norm, comes out as
+    rounding. A leaf is taken for one if it is below `zero` times the largest leaf in both trees.
+    """
+    largest = max(np.abs(leaf).max() for leaf in jax.tree.leaves(b))
+    assert largest > 0
     for (path, x), y in zip(jax.tree.leaves_with_path(a), jax.tree.leaves(b), strict=True):
-        np.testing.assert_allclose(x, y, rtol=tolerance, atol=tolerance * scale, err_msg=str(path))
+        scale = np.abs(y).max()
+        if not np.maximum(scale, np.abs(x).max()) < zero * largest:
+            np.testing.assert_allclose(
+                x, y, rtol=tolerance, atol=tolerance * scale, err_msg=str(path)
+            )
+
+
+def contents(folder):
+    """Every file's bytes under `folder`, by relative path."""
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}

@@ -17,14 +17,27 @@ import torch
 
 from filit_jax.cli.reporting import reported
 from filit_jax.errors import FilitError
-from filit_jax.files import write_atomically
+from filit_jax.files import local_path, write_atomically
 from filit_jax.model.tensors import named
+from filit_jax.outputs import FileKind, Outputs
 from filit_jax.weights import inception
 
 
-def convert(source: Path, out: Path) -> None:
+def _is_converted(path: Path) -> bool:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return inception.SOURCE_KEY in (file.metadata() or {})
+    except safetensors.SafetensorError:
+        return False
+
+
+_CONVERTED = FileKind("a converted Inception", _is_converted)
+
+
+def convert(source: Path, out: Path, force: bool = False) -> None:
     """Writes the tensors of `source` to `out`, with a note of the file that they came from."""
-    content = source.read_bytes()
+    out = Outputs(source, force=force).file(out, _CONVERTED)
+    content = local_path(source).read_bytes()
     found = hashlib.sha256(content).hexdigest()
     if found != inception.CANONICAL_SHA256:
         raise FilitError(f"{source}: its SHA-256 is not that of the FID weights.")
@@ -38,9 +51,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", type=Path)
     parser.add_argument("out", type=Path)
+    parser.add_argument("--force", action="store_true", help="replace a file of another kind")
     options = parser.parse_args()
     with reported():
-        convert(options.source, options.out)
+        convert(options.source, options.out, options.force)
 
 
 if __name__ == "__main__":

@@ -22,12 +22,23 @@ from scipy import stats
 
 from filit_jax.cli.reporting import reported
 from filit_jax.errors import FilitError
-from filit_jax.files import write_atomically, write_json
+from filit_jax.files import local_path, real_path, write_atomically, write_json
+from filit_jax.outputs import FileKind, Outputs
 from filit_jax.readers.images import read_photo
 from filit_jax.readers.tree import File
 from filit_jax.sheets import encode_png
 
 _RESAMPLES = 2000
+
+
+def _is_page(path: Path) -> bool:
+    """Whether a file begins as the template does, up to its first field."""
+    start = Path(__file__).with_name("study.html").read_bytes().partition(b"{{")[0]
+    with path.open("rb") as file:
+        return file.read(len(start)) == start
+
+
+_PAGE = FileKind("a study's page", _is_page)
 
 
 def _names(folder: Path) -> set[str]:
@@ -115,21 +126,26 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     making, tallying = commands.add_parser("make"), commands.add_parser("tally")
-    making.add_argument("folders", type=Path, nargs=2)
-    making.add_argument("--maps", type=Path)
+    making.add_argument("folders", type=local_path, nargs=2)
+    making.add_argument("--maps", type=local_path)
     making.add_argument("--count", type=int, default=50, help="pairs on the page")
-    making.add_argument("--out", type=Path, required=True)
-    making.add_argument("--key", type=Path, required=True)
-    tallying.add_argument("key", type=Path)
-    tallying.add_argument("answers", type=Path, nargs="+")
-    options = parser.parse_args()
+    making.add_argument("--out", type=local_path, required=True)
+    making.add_argument("--key", type=local_path, required=True)
+    making.add_argument("--force", action="store_true", help="replace a file of another kind")
+    tallying.add_argument("key", type=local_path)
+    tallying.add_argument("answers", type=local_path, nargs="+")
     with reported():
+        options = parser.parse_args()
         if options.command == "make":
             if options.key.exists():
                 raise FilitError(f"{options.key}: exists, and another study's answers may need it.")
+            if real_path(options.out) == real_path(options.key):
+                raise FilitError(f"{options.out}: the page and the key need two names.")
+            outputs = Outputs(*options.folders, options.maps, force=options.force)
+            page_path, key_path = (outputs.file(p, _PAGE) for p in (options.out, options.key))
             page, key = make(options.folders[0], options.folders[1], options.maps, options.count)
-            write_json(options.key, key)
-            write_atomically(options.out, page.encode())
+            write_json(key_path, key)
+            write_atomically(page_path, page.encode())
             print(f"Wrote {options.out}. Keep {options.key} from the raters.")
             return
         key = json.loads(options.key.read_bytes())

@@ -12,7 +12,8 @@ from filit_jax.data.dataset import Dataset
 from filit_jax.data.positions import positional_map
 from filit_jax.data.scale import resize_labels, resize_photo
 from filit_jax.data.scenes import landscape
-from filit_jax.model.model import ClassInfo, Model
+from filit_jax.model.class_info import ClassInfo
+from filit_jax.model.model import Model
 from filit_jax.nets import initial
 from filit_jax.nets.compute import Compute
 from filit_jax.nets.perceptual import VGG, VGG_DEPTHS, VGG_WIDTHS

@@ -11,6 +11,7 @@ import numpy as np
 
 from filit_jax.baselines.layers import Mode
 from filit_jax.baselines.system import System
+from filit_jax.compilation import bounded_jit
 from filit_jax.data.scale import Scale
 from filit_jax.model import container
 from filit_jax.model.drawing import as_keys, as_pixels, draw_at
@@ -18,7 +19,7 @@ from filit_jax.model.tensors import digest
 from filit_jax.nets.compute import choose_compute
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(bounded_jit, static=2)
 def _render(
     system: System, mode: Mode, variables: dict, labels: Any, positions: Any, key_data: Any
 ) -> jax.Array:
@@ -63,13 +64,15 @@ class Baseline:
 
         return place
 
-    def generate(self, label_map: Any, seed: int = 0, *, name: str = "") -> np.ndarray:
+    def generate(
+        self, label_map: Any, seed: int = 0, *, name: str = "", precision: str = "auto"
+    ) -> np.ndarray:
         """Maps integer [H, W] rows to uint8 [H, W, 3]."""
 
         def render(labels: np.ndarray, positions: np.ndarray, key_data: np.ndarray) -> jax.Array:
             selection, labels = self.system.selection(labels, self.ends)
             variables, rows = self._placed(selection)
-            mode = Mode(rows, choose_compute())
+            mode = Mode(rows, choose_compute(precision))
             return _render(self.system, mode, variables, labels, positions, key_data)
 
         multiple = math.lcm(self.system.multiple, self.scale.size // 2)

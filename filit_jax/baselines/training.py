@@ -95,7 +95,7 @@ def train(system: System, dataset: Dataset, config: ConfigDict, workdir: Path | 
     settings = training_settings(dataset, config) | {"the system": repr(system), **own}
     with open_job(workdir) as job, open_views(dataset, scale) as views:
         state, batch_size = job.resume(state, settings, config.train.batch_size)
-        todo = range(int(state.step), step_count(config.train, len(dataset), batch_size))
+        todo = range(int(state.step), step_count(config.train, len(dataset)))
         crops = Crops(
             views, scale.size, config.seed, flip_table(dataset) if config.train.flip else None
         )

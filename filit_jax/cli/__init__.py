@@ -1,6 +1,10 @@
 """The `filit` command. Each subcommand parses, calls and prints, and imports JAX only when run."""
 
+import functools
 import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -17,6 +21,24 @@ from filit_jax.cli import (
     train,
 )
 from filit_jax.cli.reporting import reported
+from filit_jax.files import local_path
+
+
+def _expanded(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_expanded(each) for each in value]
+    return local_path(value) if isinstance(value, Path) else value
+
+
+def _with_local_paths(command: Callable[..., None]) -> Callable[..., None]:
+    """Passes every path argument through `local_path`, before the command does anything."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        command(**{name: _expanded(value) for name, value in arguments.items()})
+
+    return run
+
 
 app = typer.Typer(
     help="Turn label maps into photos, and learn new classes from a few shots.",
@@ -31,7 +53,7 @@ for command in (
     *(classes.pack, classes.add, classes.forget, classes.blend, classes.verify),
     *(paint.paint, export.export),
 ):
-    app.command()(command)
+    app.command()(_with_local_paths(command))
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from filit_jax.cli import options
 from filit_jax.errors import FilitError
 
 if TYPE_CHECKING:
@@ -24,20 +25,25 @@ def check(
     ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
     prefix: Annotated[str | None, typer.Option(help="Read class names as PREFIX/name.")] = None,
+    force: options.Force = False,
 ) -> None:
     """Count a data set's pairs, classes and pixels, and list its problems."""
     from filit_jax.readers.survey import Survey
 
     if out and out.suffix.lower() != ".png":
         raise FilitError(f"{out}: the sheet is a PNG, so its name must end in .png.")
+    if out:
+        from filit_jax.outputs import FileKind
+        from filit_jax.sheets import CHECK_SHEET, has_mark
+
+        kind = FileKind("a sheet that filit drew", lambda path: has_mark(path, CHECK_SHEET))
+        target = options.outputs(force, models=[model], data=data).file(out, kind)
     known = None
     if model:
         from filit_jax.model.file import load
 
         known = load(model).classes
     survey = Survey.of(data)
-    if out and survey.holds(out):
-        raise FilitError(f"{out}: is part of the data. Give the sheet another name.")
     parts = {part: survey.check(part, prefix) for part in survey.parts}
     datasets = [each.dataset for each in parts.values()]
     report: dict[str, Any] = {
@@ -60,7 +66,7 @@ def check(
         from filit_jax.readers.overlays import overlay_sheet
         from filit_jax.sheets import save_png
 
-        save_png(out, overlay_sheet(datasets[0]))
+        save_png(target, overlay_sheet(datasets[0]), CHECK_SHEET)
         report["sheet"] = str(out)
     if json:
         typer.echo(json_format.dumps(report, indent=2))

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from filit_jax.cli import options
+from filit_jax.cli.reporting import say
 from filit_jax.errors import FilitError
 
 Names = Annotated[
@@ -20,27 +21,29 @@ def pack(
     names: Names,
     out: Annotated[Path, typer.Option(help="The pack to write.")],
     more: MoreNames = None,
+    force: options.Force = False,
 ) -> None:
     """Write learned classes to a small file, to share."""
-    from filit_jax.model import packs
+    from filit_jax.model import container, packs
     from filit_jax.model.file import load
 
-    options.check_writable(out, model)
+    container.check_output(options.outputs(force, models=[model]), out, "pack")
     packed = packs.pack(load(model), [*names, *(more or ())])
-    packs.save_pack(packed, out)
-    print(f"Wrote {out}: {', '.join(packed.classes)}; {out.stat().st_size:,} bytes.")
+    packs.save_pack(packed, out, force=force)
+    say(f"Wrote {out}: {', '.join(packed.classes)}; {out.stat().st_size:,} bytes.")
 
 
 def add(
     model: options.ModelFile,
     paths: Annotated[list[Path], typer.Argument(metavar="PACK...", help="From `filit pack`.")],
     out: options.ModelOut,
+    force: options.Force = False,
 ) -> None:
     """Add packs' classes to a model of the same base."""
-    from filit_jax.model import packs
+    from filit_jax.model import container, packs
     from filit_jax.model.file import load, save
 
-    options.check_writable(out, model, *paths)
+    container.check_output(options.outputs(force, *paths, models=[model]), out, "model")
     grown = base = load(model)
     for path in paths:
         loaded = packs.load_pack(path)
@@ -48,26 +51,29 @@ def add(
             grown = packs.add(grown, loaded)
         except FilitError as error:
             raise FilitError(f"{path}: {error}") from error
-    save(grown, out)
-    print(f"Wrote {out}, which adds {', '.join(grown.classes[len(base.classes) :])}.")
+    save(grown, out, force=force)
+    say(f"Wrote {out}, which adds {', '.join(grown.classes[len(base.classes) :])}.")
 
 
 def forget(
-    model: options.ModelFile, names: Names, out: options.ModelOut, more: MoreNames = None
+    model: options.ModelFile,
+    names: Names,
+    out: options.ModelOut,
+    more: MoreNames = None,
+    force: options.Force = False,
 ) -> None:
     """Erase learned classes' rows and names."""
-    from filit_jax.model import editing
+    from filit_jax.model import container, editing
     from filit_jax.model.file import load, save
 
-    options.check_writable(out, model)
+    container.check_output(options.outputs(force, models=[model]), out, "model")
     loaded, names = load(model), [*names, *(more or ())]
     traces = editing.influenced(loaded, names)
-    save(editing.forget(loaded, names), out)
-    print(
-        f"Wrote {out}, without {', '.join(loaded.classes[row] for row in loaded.rows_of(names))}."
-    )
+    save(editing.forget(loaded, names), out, force=force)
+    erased = [loaded.class_info[row].name for row in loaded.rows_of(names)]
+    say(f"Wrote {out}, without {', '.join(erased)}.")
     if traces:
-        print(f"Blended from or learned beside what was erased, and kept: {', '.join(traces)}.")
+        say(f"Possibly influenced by what was erased, and kept: {', '.join(traces)}.")
 
 
 def blend(
@@ -77,15 +83,16 @@ def blend(
     name: Annotated[str, typer.Option(help="The new class's name.")],
     out: options.ModelOut,
     weight: Annotated[float, typer.Option(help="The second class's share, from 0 to 1.")] = 0.5,
+    force: options.Force = False,
 ) -> None:
     """Mix two classes into a new one."""
-    from filit_jax.model import editing
+    from filit_jax.model import container, editing
     from filit_jax.model.file import load, save
 
-    options.check_writable(out, model)
+    container.check_output(options.outputs(force, models=[model]), out, "model")
     grown = editing.blend(load(model), first, second, name, weight)
-    save(grown, out)
-    print(f"Wrote {out}, which adds {grown.classes[-1]}.")
+    save(grown, out, force=force)
+    say(f"Wrote {out}, which adds {grown.classes[-1]}.")
 
 
 def verify(
@@ -100,5 +107,5 @@ def verify(
     titles = ("Identical", "Different", f"Only in {first}", f"Only in {second}")
     for title, names in zip(titles, result, strict=True):
         if names:
-            print(f"{title} ({len(names)}): {', '.join(names)}")
+            say(f"{title} ({len(names)}): {', '.join(names)}")
     raise typer.Exit(bool(result.different))

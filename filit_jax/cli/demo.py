@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from filit_jax.cli import options
+from filit_jax.cli.reporting import say
 
 
 def demo(
@@ -13,6 +14,7 @@ def demo(
         "demo"
     ),
     settings: options.Settings = None,
+    force: options.Force = False,
 ) -> None:
     """Train on landscapes drawn by code, learn two classes, and check that nothing is forgotten."""
     from filit_jax import config as configs
@@ -23,7 +25,7 @@ def demo(
 
     from filit_jax.experiment import protocol
 
-    results = protocol.run(config, out)
+    results = protocol.run(config, out, force=force)
     if results:
-        print(results.summary())
+        say(results.summary())
         raise typer.Exit(results.forgot)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from filit_jax.cli import options
+from filit_jax.cli.reporting import say
 from filit_jax.errors import FilitError
 
 
@@ -18,15 +19,21 @@ def evaluate(
         Path | None, typer.Option(metavar="MODEL", help="An earlier model, to measure forgetting.")
     ] = None,
     settings: options.Settings = None,
+    force: options.Force = False,
 ) -> None:
     """Score a model's pictures of the data's test maps against their photos."""
     from filit_jax import runtime
-    from filit_jax.files import write_json
+    from filit_jax.files import read_json_object, write_json
+    from filit_jax.outputs import FileKind
     from filit_jax.readers.reading import parts_of, read_dataset
 
     config = options.some_settings(settings, "evaluate", ("evaluation.", "runtime."))
+    outputs = options.outputs(force, models=[model, before], data=data, config=config)
     if out:
-        options.check_writable(out / "scores.json")
+        kind = FileKind(
+            "a file of scores", lambda path: {"ceiling", "protocol"} <= set(read_json_object(path))
+        )
+        target = outputs.file(out / "scores.json", kind)
     elif config.evaluation.export:
         raise FilitError("evaluation.export needs --out.")
     runtime.tune_process()
@@ -40,8 +47,12 @@ def evaluate(
     if "test" in parts_of(data):
         train, test = test, read_dataset(data, part="test", prefix=prefix)
     export = out / "export" if out and config.evaluation.export else None
-    scores = judging.evaluate(loaded, test, train, config, before=earlier, export=export)
-    print(model_table(scores).text())
+    if export:
+        judging.check_export(outputs, export, test)
+    scores = judging.evaluate(
+        loaded, test, train, config, before=earlier, export=export, force=force
+    )
+    say(model_table(scores).text())
     if out:
-        write_json(out / "scores.json", scores)
-        print(f"Wrote {out / 'scores.json'}.")
+        write_json(target, scores)
+        say(f"Wrote {out / 'scores.json'}.")

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from filit_jax.cli import options
+from filit_jax.cli.reporting import say
 from filit_jax.errors import FilitError
 
 
@@ -17,9 +18,10 @@ def export(
         str | None,
         typer.Option(metavar="WIDTHxHEIGHT", help="Of its maps; by default, the model's square."),
     ] = None,
+    force: options.Force = False,
 ) -> None:
     """Write the generator as a serialised jax.export function, which runs without this package."""
-    from filit_jax.data.writing import class_list
+    from filit_jax.data.writing import CLASS_LIST, class_list
     from filit_jax.files import write_atomically
     from filit_jax.model import export as exporting
     from filit_jax.model.file import load
@@ -27,9 +29,12 @@ def export(
     sides = re.fullmatch(r"\s*(\d{1,6})\s*[xX]\s*(\d{1,6})\s*", size or "")
     if size and not sides:
         raise FilitError(f"--size is written as 192x128, not {size!r}.")
-    options.check_writable(out, model)
-    loaded, listing = load(model), out.with_name(f"{out.name}.classes.txt")
+    outputs = options.outputs(force, models=[model])
+    target = outputs.file(out, exporting.EXPORT)
+    listing = out.with_name(f"{out.name}.classes.txt")
+    listing_target = outputs.file(listing, CLASS_LIST)
+    loaded = load(model)
     width, height = map(int, sides.groups()) if sides else (loaded.scale.size,) * 2
-    write_atomically(out, exporting.export(loaded, height, width))
-    write_atomically(listing, class_list(loaded.classes))
-    print(f"Wrote {out}, for maps of {width} x {height}, and {listing}.")
+    write_atomically(target, exporting.export(loaded, height, width))
+    write_atomically(listing_target, class_list(loaded.classes))
+    say(f"Wrote {out}, for maps of {width} x {height}, and {listing}.")

@@ -1,12 +1,13 @@
 """`filit generate`."""
 
-import sys
+import contextlib
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from filit_jax.cli import options
+from filit_jax.cli.reporting import say, say_error
 from filit_jax.errors import FilitError
 from filit_jax.starter import find_layouts
 
@@ -39,31 +40,49 @@ def generate(
             metavar="LABELS", help="Set each map's labelled pixels into one of these maps."
         ),
     ] = None,
+    choices: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--class", metavar="NAME[=OTHER]", help="Take this class, perhaps drawn as another."
+        ),
+    ] = None,
+    force: options.Force = False,
 ) -> None:
     """Draw a picture of each label map."""
     from filit_jax import runtime
 
+    labels = find_layouts(labels)
+    onto = find_layouts(onto) if onto else None
+    outputs = options.outputs(force, labels, onto, classes, models=[model])
+    outputs.folder(out)
     runtime.tune_process()
 
+    from filit_jax.cli.class_choices import parse_choices
     from filit_jax.model.file import load
-    from filit_jax.model.folders import FolderPainter, PictureFolder
-    from filit_jax.model.synthetic import SyntheticFolder
+    from filit_jax.model.folders import Folder, FolderPainter, PictureFolder
+    from filit_jax.model.matching import ClassMatch
+    from filit_jax.model.synthetic import open_synthetic_folder
     from filit_jax.readers.reading import read_label_maps
 
-    maps = read_label_maps(find_layouts(labels), classes=classes, prefix=prefix)
-    scenes = read_label_maps(find_layouts(onto)) if onto else None
+    maps = read_label_maps(labels, classes=classes, prefix=prefix)
+    scenes = read_label_maps(onto) if onto else None
     loaded, how = load(model), {"native": native, "precision": precision}
-    folder = SyntheticFolder(out, loaded, how) if dataset else PictureFolder(out)
-    painter = FolderPainter(loaded, folder, seed or 0, variations, how, scenes)
+    chosen = parse_choices(choices or (), maps.classes, prefix)
+    match = ClassMatch(loaded, maps.classes, chosen, only_chosen=bool(onto), warn_of_namesakes=True)
     written = kept = failed = 0
-    for label_map in maps.maps:
-        try:
-            for fresh in painter.draw(label_map, maps.classes):
-                written, kept = written + fresh, kept + (not fresh)
-        except FilitError as error:
-            print(f"error: {error}", file=sys.stderr)
-            failed += 1
+    with contextlib.ExitStack() as stack:
+        folder: Folder = PictureFolder(outputs, out)
+        if dataset:
+            folder = stack.enter_context(open_synthetic_folder(outputs, out, loaded, how))
+        painter = FolderPainter(loaded, folder, seed or 0, variations, how, scenes)
+        for label_map in maps.maps:
+            try:
+                for fresh in painter.draw(label_map, match):
+                    written, kept = written + fresh, kept + (not fresh)
+            except FilitError as error:
+                say_error(error)
+                failed += 1
     already = f"{kept} already there, " if kept else ""
-    print(f"{len(maps.maps)} read, {written} written, {already}{failed} failed.")
+    say(f"{len(maps.maps)} read, {written} written, {already}{failed} failed.")
     if failed:
         raise typer.Exit(1)

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from filit_jax.cli.reporting import say
+
 
 def _facts(path: Path) -> dict[str, Any]:
     from filit_jax.model import container, packs
@@ -43,13 +45,13 @@ def info(
     """Show the classes and sizes of a model or a pack."""
     facts = _facts(path)
     if as_json:
-        print(json.dumps(facts, indent=2))
+        say(json.dumps(facts, indent=2))
         return
-    print(f"Parameters  {facts['parameters']:,}; {facts['parameters_per_class']:,} a class")
+    say(f"Parameters  {facts['parameters']:,}; {facts['parameters_per_class']:,} a class")
     if facts["kind"] == "model":
-        print(f"Scale       {facts['scale']['size']!r} pixels, rule {facts['scale']['rule']!r}")
-        print(f"Perceptual  {facts['perceptual']['network']!r}")
-    print(f"Base        {facts['base_hash'][:16]!r}")
-    print(f"Classes     {len(facts['classes'])}")
+        say(f"Scale       {facts['scale']['size']!r} pixels, rule {facts['scale']['rule']!r}")
+        say(f"Perceptual  {facts['perceptual']['network']!r}")
+    say(f"Base        {facts['base_hash'][:16]!r}")
+    say(f"Classes     {len(facts['classes'])}")
     for row, record in enumerate(facts["class_info"]):
-        print(f"{row:6}  {record['name']}{_note(record)}")
+        say(f"{row:6}  {record['name']}{_note(record)}")

@@ -1,29 +1,12 @@
 """`filit learn`."""
 
-from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 from filit_jax.cli import options
-
-
-def _wanted(choices: Sequence[str], names: Sequence[str], prefix: str | None) -> dict[str, str]:
-    """Reads each --class as NAME or NAME=NEW, where NAME may leave out the prefix."""
-    from filit_jax.data.classes import rows_by_name, with_prefix
-
-    def known(name: str) -> bool:
-        return bool(rows_by_name([name], names)[0] >= 0)
-
-    wanted = {}
-    for choice in choices:
-        old, new = choice, ""
-        if not known(old) and not known(*with_prefix([old], prefix)):
-            old, _, new = choice.partition("=")
-        if not known(old):
-            (old,) = with_prefix([old.strip()], prefix)
-        wanted[old] = new or old
-    return wanted
+from filit_jax.cli.reporting import say
+from filit_jax.starter import find_model
 
 
 def learn(
@@ -40,6 +23,7 @@ def learn(
     steps: options.Steps = None,
     seed: options.Seed = None,
     settings: options.Settings = None,
+    force: options.Force = False,
 ) -> None:
     """Learn new classes from a few photos. MODEL is not changed."""
     from filit_jax import config as configs
@@ -48,15 +32,20 @@ def learn(
 
     config = options.some_settings(settings, "learn", options.LEARN_KEYS)
     config = configs.resolve(config, "learn", steps, seed)
-    options.check_writable(out, model)
+    outputs = options.outputs(force, models=[model], data=data, config=config)
     runtime.tune_process()
 
+    from filit_jax.cli.class_choices import parse_choices
+    from filit_jax.model import container
     from filit_jax.model.file import load, save
     from filit_jax.training import learning
 
+    container.check_output(outputs, out, "model")
     base, dataset = load(model), read_dataset(data, prefix=prefix)
-    grown = learning.learn(
-        base, dataset, config, classes=_wanted(classes or (), dataset.classes, prefix)
-    )
-    save(grown, out)
-    print(f"Wrote {out}, which adds {', '.join(grown.classes[len(base.classes) :])}.")
+    wanted = parse_choices(classes, dataset.classes, prefix) if classes else None
+    _, names = learning.choose_classes(base, dataset, wanted)
+    # Learning keeps no checkpoint, so a save that failed would lose it all.
+    size = find_model(model).stat().st_size + 4 * base.parameters_per_class * len(names)
+    target = container.check_output(outputs, out, "model", base.classes + names, size)
+    save(learning.learn(base, dataset, config, classes=wanted), target, force=force)
+    say(f"Wrote {out}, which adds {', '.join(names)}.")

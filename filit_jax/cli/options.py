@@ -1,6 +1,6 @@
 """Arguments that several commands share."""
 
-import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,10 +12,16 @@ from filit_jax.starter import find_model
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
+    from filit_jax.outputs import Outputs
+
 LEARN_KEYS = ("seed", "learn.", "runtime.", "perceptual.weights")
 
 Data = Annotated[
     Path, typer.Argument(metavar="DATA", help="Photos with labels: a folder or a zip.")
+]
+Force = Annotated[
+    bool,
+    typer.Option("--force", help="Write even where other files are in the way; never an input."),
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help='A model file, or "starter".')]
 ModelOut = Annotated[Path, typer.Option("--out", help="The model file to write.")]
@@ -27,17 +33,45 @@ Settings = Annotated[
 ]
 
 
-def check_writable(out: Path, *inputs: Path) -> None:
-    """Refuses an output file that is an input or could not be written, before any work is done."""
-    if out.is_dir():
-        raise FilitError(f"{out}: is a folder. --out takes a file, such as model.safetensors.")
-    if out.exists() and any(
-        path.exists() and out.samefile(path) for path in map(find_model, inputs)
-    ):
-        raise FilitError(f"{out}: is a file being read. Give --out another name.")
-    folder = next(parent for parent in out.absolute().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise FilitError(f"{out}: cannot be written, since {folder} is not a writable folder.")
+def outputs(
+    force: bool,
+    *inputs: Path | None,
+    models: Sequence[Path | None] = (),
+    data: Path | None = None,
+    config: "ConfigDict | None" = None,
+) -> "Outputs":
+    """Returns the guard of a command's outputs, given all that it reads.
+
+    Args:
+      inputs: any other files and folders.
+      models: model files, or "starter".
+      data: a data set.
+      config: its settings may name weight files.
+    """
+    from filit_jax.outputs import Outputs
+
+    paths = [*inputs, data, *(find_model(model) for model in models if model)]
+    if config is not None:
+        from filit_jax.config import input_files
+
+        paths += input_files(config)
+    return Outputs(*paths, force=force, data_files=lambda: _data_files(data) if data else ())
+
+
+def _data_files(data: Path) -> Iterator[Path]:
+    """Yields a data set's files. A JSON export's photos, or a class list, may lie outside it."""
+    from filit_jax.readers.masks import MaskFile
+    from filit_jax.readers.survey import Survey
+    from filit_jax.readers.tree import File
+
+    listing = Survey.of(data).listing
+    yield from (photo.path for _, photo in listing.lone_photos)
+    for item in listing.items:
+        yield item.source
+        if isinstance(item.photo, File):
+            yield item.photo.path
+        if isinstance(item.labels, MaskFile):
+            yield Path(item.labels.legend.source)
 
 
 def some_settings(settings: list[str] | None, command: str, keys: tuple[str, ...]) -> "ConfigDict":

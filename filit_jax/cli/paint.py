@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import logging
 import sys
 import webbrowser
 from pathlib import Path
@@ -10,7 +11,12 @@ from typing import Annotated
 import typer
 
 from filit_jax.cli import options
+from filit_jax.cli.reporting import say
 from filit_jax.errors import FilitError
+
+logger = logging.getLogger(__name__)
+
+_KEEP = Path("filit-classes")
 
 
 def paint(
@@ -21,9 +27,10 @@ def paint(
     ] = None,
     keep: Annotated[
         Path, typer.Option(help="Each class that is taught is saved here, as a pack.")
-    ] = Path("filit-classes"),
+    ] = _KEEP,
     browser: Annotated[bool, typer.Option(help="Open the page, if this is a terminal.")] = True,
     settings: options.Settings = None,
+    force: options.Force = False,
 ) -> None:
     """Paint with a model's classes and teach it more, in a local page. MODEL is not changed."""
     if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "python_multipart"))):
@@ -31,15 +38,23 @@ def paint(
     from filit_jax import runtime
 
     config = options.some_settings(settings, "paint", options.LEARN_KEYS)
+    outputs = options.outputs(force, layouts, models=[model], config=config)
+    try:
+        outputs.folder(keep)
+    except FilitError as error:
+        if keep != _KEEP:
+            raise
+        # Painting needs no folder, so a read-only current one does not stop the studio.
+        logger.warning("%s Download each class that you teach, or name a --keep.", error)
     runtime.tune_process()
 
     from filit_jax.model.file import load
     from filit_jax.studio.server import serving
     from filit_jax.studio.session import Session
 
-    session = Session(load(model), config, keep, layouts)
+    session = Session(load(model), config, keep, layouts, outputs)
     with serving(session, port) as address, contextlib.suppress(KeyboardInterrupt):
-        print(f"Painting at {address} (Ctrl-C stops it).", flush=True)
+        say(f"Painting at {address} (Ctrl-C stops it).")
         if browser and sys.stdout.isatty():
             webbrowser.open(address)
         # On this thread, whose memory `tune_process` has made quick to reuse.

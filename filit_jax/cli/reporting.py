@@ -7,6 +7,17 @@ import sys
 from collections.abc import Iterator
 
 from filit_jax.errors import FilitError, Interrupted
+from filit_jax.messages import for_terminal
+
+
+def say(text: object) -> None:
+    """Prints a result. Commands print through this, since users' names may hold escapes."""
+    print(for_terminal(text), flush=True)
+
+
+def say_error(error: object) -> None:
+    """Prints a mistake on standard error."""
+    print(for_terminal(f"error: {error}"), file=sys.stderr, flush=True)
 
 
 def _in_cluster() -> bool:
@@ -19,12 +30,12 @@ class _Lines(logging.Handler):
             return
         label = "warning: " if record.levelno >= logging.WARNING else ""
         # Looked up each time, because the progress bar replaces it while it is drawn.
-        print(label + record.getMessage(), file=sys.stderr, flush=True)
+        print(for_terminal(label + record.getMessage()), file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager
 def reported() -> Iterator[None]:
-    """Prints the package's log, and turns a FilitError into a message and an exit status."""
+    """Prints the package's log, and turns a mistake into a message and an exit status."""
     logger, handler = logging.getLogger("filit_jax"), _Lines()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
@@ -34,8 +45,13 @@ def reported() -> Iterator[None]:
     except Interrupted as stop:
         print(stop, file=sys.stderr)
         sys.exit(128 + stop.signal_number)
-    except FilitError as error:
-        print(f"error: {error}", file=sys.stderr, flush=True)
+    except (FilitError, OSError) as error:
+        if not isinstance(error, OSError):
+            say_error(error)
+        elif error.filename:
+            say_error(f"{error.filename}: {error.strerror}.")
+        else:
+            raise
         if _in_cluster():
             # An orderly exit would wait for the others, which are waiting for this one.
             os._exit(1)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from filit_jax.cli import options
+from filit_jax.cli.reporting import say
 
 
 def train(
@@ -18,6 +19,7 @@ def train(
         Path | None, typer.Option(help="For checkpoints and previews; by default, beside --out.")
     ] = None,
     settings: options.Settings = None,
+    force: options.Force = False,
     distributed: Annotated[
         bool, typer.Option("--distributed", help="Join the other hosts of a Slurm job or TPU pod.")
     ] = False,
@@ -32,18 +34,24 @@ def train(
 
     config = configs.override(configs.preset(preset), settings or ())
     config = configs.resolve(config, "train", steps, seed)
-    options.check_writable(out)
+    outputs = options.outputs(force, data=data, config=config)
     runtime.tune_process()
     runtime.join_cluster(distributed, coordinator, num_processes, process_id)
-    dataset = read_dataset(data)
 
+    from filit_jax.model import container
     from filit_jax.model.file import save
     from filit_jax.training import devices, pretraining
-    from filit_jax.training.workdir import default_workdir
+    from filit_jax.training.workdir import check_workdir, default_workdir
 
-    model = pretraining.train(
-        dataset, config, workdir=workdir or default_workdir(out, dataset, config)
-    )
     if devices.is_writer():
-        save(model, out)
-        print(f"Wrote {out}: {len(model.classes)} classes, {model.parameters:,} parameters.")
+        container.check_output(outputs, out, "model")
+    dataset = read_dataset(data)
+    workdir = workdir or default_workdir(out, dataset, config)
+    if devices.is_writer():
+        target = container.check_output(outputs, out, "model", dataset.classes)
+        if configs.step_count(config.train, len(dataset)):
+            check_workdir(outputs, workdir, out)
+    model = pretraining.train(dataset, config, workdir=workdir, force=force)
+    if devices.is_writer():
+        save(model, target, force=force)
+        say(f"Wrote {out}: {len(model.classes)} classes, {model.parameters:,} parameters.")

@@ -13,9 +13,13 @@ from filit_jax.messages import quoted
 UNLABELLED = "unlabelled"
 
 
+def _normalised(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
 def class_key(name: str) -> str:
-    """Returns the form in which names are compared: without case or outer spaces."""
-    return unicodedata.normalize("NFC", name).strip().casefold()
+    """Returns the form in which names are compared: without case or stray spaces."""
+    return _normalised(name).casefold()
 
 
 def rows_by_name(names: Sequence[str], classes: Sequence[str]) -> np.ndarray:
@@ -28,12 +32,17 @@ def with_prefix(names: Sequence[str], prefix: str | None) -> tuple[str, ...]:
     """Reads every name but "unlabelled" as `prefix/name`."""
     if not prefix:
         return tuple(names)
-    return tuple(n if class_key(n) == UNLABELLED else f"{prefix.strip()}/{n}" for n in names)
+    return tuple(
+        name
+        if class_key(name) == UNLABELLED
+        else clean_name(f"{prefix.strip()}/{name}", "The prefix")
+        for name in names
+    )
 
 
 def clean_name(name: object, source: object) -> str:
     """Returns a class name from the file `source` without stray spaces, or refuses it."""
-    text = " ".join(unicodedata.normalize("NFC", str(name)).split())
+    text = _normalised(str(name))
     if name is None or not text:
         raise FilitError(f"{source}: a class has no name.")
     if len(text) > MAX_NAME_LENGTH:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from filit_jax.data.classes import ClassTable, clean_name, mirror_pairs, rows_by_name
-from filit_jax.errors import FilitError
+from filit_jax.errors import FilitError, require_type
 from filit_jax.messages import quoted
 
 
@@ -139,6 +139,11 @@ class Dataset:
             self.pixels @ merge,
             tuple((new[left], new[right]) for left, right in self.mirrors),
         )
+
+
+def require_dataset(dataset: object) -> None:
+    """Refuses anything else, such as a path, where the API takes a data set."""
+    require_type(dataset, Dataset, "read_dataset")
 
 
 def joined(parts: Sequence[Dataset], classes: Sequence[str]) -> Dataset:

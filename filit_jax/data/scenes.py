@@ -10,6 +10,7 @@ from filit_jax.files import write_atomically
 from filit_jax.sheets import save_png
 
 CLASSES = ("sky", "cloud", "mountain", "hill", "grass", "water", "tree", "lavender", "maple")
+SCENE_FOLDERS = ("landscapes", "lavender", "maples")
 _SKY, _CLOUD, _MOUNTAIN, _HILL, _GRASS, _WATER, _TREE, _LAVENDER, _MAPLE = range(len(CLASSES))
 _HEIGHT, _WIDTH = 128, 192  # Painted at this size and halved, which smooths the edges.
 _Y, _X = np.mgrid[:_HEIGHT, :_WIDTH]
@@ -123,7 +124,7 @@ def landscape(random: np.random.Generator, extra: str = "") -> tuple[np.ndarray,
 
 def write_scenes(root: Path, count: int, seed: int) -> None:
     """Writes the data sets "landscapes", of `count` pairs, and "lavender" and "maples", of five."""
-    sets = (("landscapes", "", count), ("lavender", "lavender", 5), ("maples", "maple", 5))
+    sets = zip(SCENE_FOLDERS, ("", "lavender", "maple"), (count, 5, 5), strict=True)
     for number, (folder, extra, pairs) in enumerate(sets):
         shown = set()
         for part, indices in (("test", range(4)), ("train", range(4, 4 + pairs))):

@@ -38,9 +38,21 @@ def _features(fid: bool, params: dict, pictures: jax.Array) -> Any:
     return Inception(fid).apply({"params": params}, pictures / 127.5 - 1)
 
 
+def _is_damaged(path: Path) -> bool:
+    """Whether a cache was cut short or overwritten. It reads only the file's first pages."""
+    try:
+        with contextlib.closing(sqlite3.connect(path, timeout=60)) as store:
+            store.execute("SELECT name FROM sqlite_master")
+    except sqlite3.DatabaseError as error:
+        return error.sqlite_errorcode in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    return False
+
+
 @contextlib.contextmanager
 def _store(path: Path | None) -> Iterator[sqlite3.Connection]:
     try:
+        if path and _is_damaged(path):
+            path.unlink(missing_ok=True)
         with contextlib.closing(sqlite3.connect(path or ":memory:", timeout=60)) as store:
             store.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, value BLOB)")
             yield store

@@ -20,7 +20,8 @@ from filit_jax.evaluation.observation import Observation, Part
 from filit_jax.evaluation.segmentation import Segmenter, tally
 from filit_jax.files import cache_folder
 from filit_jax.model.model import Drawer
-from filit_jax.sheets import colour_labels, save_png
+from filit_jax.nets.compute import choose_compute
+from filit_jax.sheets import SCORED, colour_labels, save_png
 
 logger = logging.getLogger(__name__)
 
@@ -32,10 +33,12 @@ _QUIET_SECONDS = 15
 _GREY = np.uint8(128)
 
 
-def drawing_with(model: Drawer, classes: Sequence[str]) -> Draw:
+def drawing_with(model: Drawer, classes: Sequence[str], precision: str) -> Draw:
     """Returns a model's way to draw maps of `classes`. Those that it lacks are unlabelled."""
     rows = np.maximum(rows_by_name(classes, model.classes), 0)
-    return lambda labels, seed, name: model.generate(rows[labels], seed, name=name)
+    return lambda labels, seed, name: model.generate(
+        rows[labels], seed, name=name, precision=precision
+    )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -48,6 +51,7 @@ class Judge:
       crops: the most objects to cut from a picture, and as many of the new classes; 0 for all.
       export: a folder to write every picture to, for an outside segmenter or a study.
       cache: a file for the features of drawn pictures. Those of photos go to the user's cache.
+      precision: the `runtime.precision` that the pictures are drawn in.
     """
 
     embedder: Embedder
@@ -58,6 +62,7 @@ class Judge:
     crops: int = 0
     export: Path | None = None
     cache: Path | None = None
+    precision: str = "auto"
 
     @property
     def protocol(self) -> dict[str, Any]:
@@ -73,6 +78,7 @@ class Judge:
             "features": self.embedder.protocol,
             "segmenter": self.segmenter.protocol if self.segmenter else None,
             "scale": dataclasses.asdict(self.scale),
+            "precision": choose_compute(self.precision).dtype,
             "objects": "8-connected regions of 1/256 of a picture or more, "
             f"bicubic to {_CROP_SIZE} x {_CROP_SIZE}",
             "objects_per_picture": self.crops or "all",
@@ -128,10 +134,10 @@ class Judge:
                     change = np.abs(draw(labels, 1, pair.name).astype(int) - picture).mean(-1)
                     changes[index] = [(c.sum(), c.size) for c in (change, change[self.new[labels]])]
                 if self.export:
-                    save_png(self.export / "pictures" / place / f"{pair.name}.png", picture)
+                    save_png(self.export / "pictures" / place / f"{pair.name}.png", picture, SCORED)
                     if not draw:
                         path = self.export / "maps" / place / f"{pair.name}.png"
-                        save_png(path, colour_labels(labels))
+                        save_png(path, colour_labels(labels), SCORED)
                 found = (
                     self.segmenter.segment(place, pair.name, picture) if self.segmenter else None
                 )

@@ -70,8 +70,7 @@ class Chain:
         sizes = self.variant.method.sizes(config, [len(names[link.stage]) for link in self.links])
         for link, size in zip(self.links, sizes, strict=True):
             section = config.train if link.job else config.learn
-            batch_size = devices.global_batch_size(section.batch_size)
-            yield link, step_count(section, len(link.data), batch_size), size
+            yield link, step_count(section, len(link.data)), size
 
     def _make(self, link: Link, previous: Any) -> Any:
         method, config = self.variant.method, self.variant.config(self._config, not link.job)

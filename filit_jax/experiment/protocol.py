@@ -15,17 +15,16 @@ from filit_jax.data.scale import Scale
 from filit_jax.data.scenes import write_scenes
 from filit_jax.evaluation.features import Embedder
 from filit_jax.evaluation.judge import Judge
+from filit_jax.experiment import records
 from filit_jax.experiment.chain import Chain
 from filit_jax.experiment.judging import make_segmenter
 from filit_jax.experiment.recall import Recall, check_recall
-from filit_jax.experiment.records import checked_settings, record
 from filit_jax.experiment.report.tables import Table
 from filit_jax.experiment.scoring import Examiner
 from filit_jax.experiment.stages import Stage, classes_after, plan_stages
 from filit_jax.experiment.variants import MAIN, choose_variants
-from filit_jax.files import write_json
+from filit_jax.files import local_path, temporary_cache, write_json
 from filit_jax.training import devices
-from filit_jax.training.workdir import claim
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,30 +47,33 @@ class Results:
 
 
 @contextlib.contextmanager
-def _stages(config: ConfigDict, scenes: Path | None) -> Iterator[list[Stage]]:
+def _stages(config: ConfigDict, scenes: Path | None, prepare: bool = True) -> Iterator[list[Stage]]:
     """Reads the data. Drawn scenes go to the folder `scenes`, or to a temporary one."""
     if not config.data.scenes:
-        yield plan_stages(config, config.data.root)
+        yield plan_stages(config, config.data.root, prepare)
         return
     with tempfile.TemporaryDirectory() as temporary:
         write_scenes(scenes or Path(temporary), config.data.scenes, config.seed)
         yield plan_stages(config, str(scenes or temporary))
 
 
-def dry_run(config: ConfigDict, workdir: Path) -> Table:
-    """Returns what `run` would train and score, with sizes. It leaves `workdir` as it is."""
+def dry_run(config: ConfigDict, workdir: Path, force: bool = False) -> Table:
+    """Returns what `run` would train and score, with sizes. It leaves every file as it is."""
     validate(config)
+    workdir, kind = local_path(workdir), records.workdir_kind(config)
+    records.experiment_outputs(config, force).folder(workdir, kind)
+    foreign = kind.is_foreign(workdir)
+    config = records.as_begun(config, workdir)
     variants, rows, planned = choose_variants(config), [], set()
-    with _stages(config, None) as stages:
-        checked_settings(config, variants, stages, workdir)
+    with temporary_cache(copied="index"), _stages(config, None, prepare=False) as stages:
+        records.checked_settings(config, variants, stages, workdir)
         for variant in variants:
             for link, steps, size in Chain(variant, config, stages, workdir).plan():
                 stage = stages[link.stage]
                 name = "all, jointly" if variant.joint else f"{link.stage} {stage.name}"
                 tested = sum(len(s.test) for s in (stages if variant.joint else [stage]))
-                state = (
-                    "done" if link.path.exists() else "shared" if link.path in planned else "to do"
-                )
+                done = link.path.exists() and not foreign
+                state = "done" if done else "shared" if link.path in planned else "to do"
                 counts = len(link.data), steps, size, tested * config.evaluation.enabled
                 rows.append([variant.folder, name, *(f"{count:,}" for count in counts), state])
                 planned.add(link.path)
@@ -86,16 +88,24 @@ def _segmenter_photos(stages: list[Stage]) -> Dataset:
     return joined([base, *shots * repeats], classes_after(stages)[-1])
 
 
-def run(config: ConfigDict, workdir: Path) -> Results | None:
-    """Runs the experiment in `workdir`, from wherever it stopped. Only the writer gets results."""
+def run(config: ConfigDict, workdir: Path, force: bool = False) -> Results | None:
+    """Runs the experiment in `workdir`, from wherever it stopped. Only the writer gets results.
+
+    With `force`, `workdir` may hold other files.
+    """
     validate(config)
+    workdir = local_path(workdir)
+    config = records.as_begun(config, workdir)
     variants, writer, section = choose_variants(config), devices.is_writer(), config.evaluation
-    with (
-        claim(workdir) if writer else contextlib.nullcontext(),
-        _stages(config, workdir / "data" if writer else None) as stages,
-    ):
+    with contextlib.ExitStack() as stack:
         if writer:
-            record(checked_settings(config, variants, stages, workdir), stages, workdir)
+            outputs = records.experiment_outputs(config, force)
+            stack.enter_context(outputs.claim(workdir, records.workdir_kind(config)))
+            records.begin(config, variants, workdir)
+        stages = stack.enter_context(_stages(config, workdir / "data" if writer else None))
+        if writer:
+            settings = records.checked_settings(config, variants, stages, workdir)
+            records.record(settings, stages, workdir)
         # Before days of training, in case its weights cannot be had.
         embedder = Embedder(section.inception, section.size) if writer and section.enabled else None
         chains = [Chain(variant, config, stages, workdir) for variant in variants]
@@ -120,6 +130,15 @@ def run(config: ConfigDict, workdir: Path) -> Results | None:
 
         new = rows_by_name(photos.classes, stages[0].train.classes) < 0
         places = workdir / "export" if section.export else None, workdir / "features.sqlite"
-        judge = Judge(embedder, segmenter, scale, photos.classes, new, section.crops, *places)
+        judge = Judge(
+            embedder,
+            segmenter,
+            scale,
+            photos.classes,
+            new,
+            section.crops,
+            *places,
+            config.runtime.precision,
+        )
         examiner = Examiner(judge, stages, config, workdir)
         return Results(recall, write_report(examiner, chains, stages, config, workdir))

@@ -1,24 +1,90 @@
 """What an experiment's work directory remembers of its settings and its data."""
 
-import json
+import logging
 from pathlib import Path
 
+import numpy as np
 from ml_collections import ConfigDict
 
-from filit_jax.config import flatten
+from filit_jax.config import flatten, input_files, override
+from filit_jax.data.scenes import SCENE_FOLDERS
 from filit_jax.experiment.methods import Other
 from filit_jax.experiment.stages import Stage
 from filit_jax.experiment.variants import Variant
-from filit_jax.files import write_json
+from filit_jax.files import local_path, read_json_object, write_json
+from filit_jax.outputs import FolderKind, Outputs
+from filit_jax.training import devices
 from filit_jax.training.workdir import check_unchanged, fingerprint
+
+logger = logging.getLogger(__name__)
 
 # These change where things lie, how they run, or which of them are made and scored. The folders
 # count through their fingerprints, so that more can be added to a finished run.
 _FREE = (
     *("runtime.", "experiment.", "evaluation.", "baselines.", "perceptual.weights"),
     *("data.root", "data.tfds_dir", "data.download"),
-    *("tasks.pictures", "tasks.folders", "tasks.prefixes"),
+    *("tasks.pictures", "tasks.folders", "tasks.prefixes", "tasks.folder_test"),
 )
+# Settings that release 0.1.0 did not record: the value that it trained with, and the models that
+# the setting shapes.
+_UNRECORDED = {
+    "learn.labelled_only": (True, ("**/task*",)),
+    "baselines.oracle_epochs": (0, ("spade/*", "cc-fpse/*", "clade/*", "oasis/*")),
+}
+_ENTRIES = (
+    *("settings.json", "split.json", "results.json", "sheet.png", "report.json", "report.html"),
+    *("base", "jobs", "segmenter", "scores", "features.sqlite", "export/pictures", "export/maps"),
+    *(
+        f"models/**/{stem}.{suffix}"
+        for stem in ("base", "task[0-9][0-9]*", "joint[0-9][0-9]*")
+        for suffix in ("safetensors", "json")
+    ),
+)
+
+
+def _stored_settings(workdir: Path) -> dict:
+    """Returns what settings.json holds, or nothing if an experiment did not write it."""
+    stored = read_json_object(workdir / "settings.json")
+    return stored if {"scale.size", "generator.widths", "tasks.shots"} <= stored.keys() else {}
+
+
+def workdir_kind(config: ConfigDict) -> FolderKind:
+    """Returns how this experiment's work directory is recognised, and what lies in it."""
+    scenes = [f"data/{name}" for name in SCENE_FOLDERS] if config.data.scenes else []
+    return FolderKind(
+        "an experiment", lambda folder: bool(_stored_settings(folder)), (*_ENTRIES, *scenes)
+    )
+
+
+def experiment_outputs(config: ConfigDict, force: bool) -> Outputs:
+    """Returns the guard of an experiment's outputs, given the files that `config` names."""
+    folders = []
+    if config.data.root and not config.data.scenes:
+        root = local_path(config.data.root)
+        folders = [root / name for name in (config.data.base, *config.tasks.folders)]
+    return Outputs(*folders, *input_files(config), force=force)
+
+
+def _has_models_shaped_by(key: str, workdir: Path) -> bool:
+    patterns = _UNRECORDED[key][1]
+    return any(any(workdir.glob(f"models/{pattern}.safetensors")) for pattern in patterns)
+
+
+def as_begun(config: ConfigDict, workdir: Path) -> ConfigDict:
+    """Returns `config` with the `_UNRECORDED` values that models in `workdir` were trained with.
+
+    One table must not mix two ways of training. Every process calls this.
+    """
+    stored = _stored_settings(workdir) if devices.is_writer() else {}
+    for key, (value, _) in _UNRECORDED.items():
+        begun = bool(stored) and key not in stored and _has_models_shaped_by(key, workdir)
+        if devices.from_writer(np.array(begun)) and flatten(config)[key] != value:
+            logger.warning(
+                "%s: goes on with %s=%s, as it was begun. A new work directory would use %s.",
+                *(workdir, key, value, flatten(config)[key]),
+            )
+            config = override(config, [f"{key}={value}"])
+    return config
 
 
 def checked_settings(
@@ -31,18 +97,30 @@ def checked_settings(
         for key, value in flatten(config).items()
         if not key.startswith(_FREE) and not key.endswith("_every")
     }
+    settings["baselines.oracle_epochs"] = config.baselines.oracle_epochs
     # A baseline's own count only from when it is first asked for.
     for key, value in config.baselines.items():
         if key in sections or (sections and not isinstance(value, ConfigDict)):
             settings |= flatten({key: value}, "baselines.")
     for number, stage in enumerate(stages):
         settings[f"the fingerprint of stage {number}'s data"] = fingerprint(stage.train)
-    path = workdir / "settings.json"
-    if not path.exists() or not any(workdir.glob("models/**/*.safetensors")):
+    stored = _stored_settings(workdir)
+    if not stored or not any(workdir.glob("models/**/*.safetensors")):
         return settings
-    stored = json.loads(path.read_bytes())
+    for key in _UNRECORDED:
+        if not _has_models_shaped_by(key, workdir):
+            stored.pop(key, None)
+        elif key not in stored:
+            del settings[key]  # Its absence is what tells `as_begun` on the next run too.
     check_unchanged(workdir, stored, settings)
     return stored | settings
+
+
+def begin(config: ConfigDict, variants: list[Variant], workdir: Path) -> None:
+    """Refuses changed settings before any data is read, and marks a new work directory as ours."""
+    settings = checked_settings(config, variants, [], workdir)
+    if not _stored_settings(workdir):
+        write_json(workdir / "settings.json", settings)
 
 
 def record(settings: dict, stages: list[Stage], workdir: Path) -> None:

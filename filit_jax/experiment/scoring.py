@@ -1,7 +1,7 @@
 """Scoring a variant after each of its stages. Each such point is computed once and kept."""
 
 import hashlib
-import json
+import itertools
 import logging
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 import safetensors.numpy
 from ml_collections import ConfigDict
 
+from filit_jax.data.classes import rows_by_name
 from filit_jax.evaluation.judge import Judge, drawing_with
 from filit_jax.evaluation.observation import (
     Observation,
@@ -22,8 +23,8 @@ from filit_jax.evaluation.observation import (
     segmentation_scores,
 )
 from filit_jax.experiment.chain import Chain
-from filit_jax.experiment.stages import Stage
-from filit_jax.files import write_atomically, write_json
+from filit_jax.experiment.stages import Stage, classes_after
+from filit_jax.files import read_json_object, write_atomically, write_json
 from filit_jax.model.model import Drawer
 from filit_jax.model.tensors import digest, named
 
@@ -33,8 +34,11 @@ logger = logging.getLogger(__name__)
 class Examiner:
     """Scores chains into `scores/<the protocol's hash>/<variant>/<stage>.json`.
 
-    Beside each lies what later points and the report need: the observation of that stage's own
-    test set, and a few pictures.
+    Beside each lie a few pictures for the report.
+
+    Attributes:
+      headline: the stages whose test sets the headline scores pool.
+      apart: the later stages, which are other data sets and are scored each on its own.
     """
 
     def __init__(
@@ -42,10 +46,17 @@ class Examiner:
     ) -> None:
         self.judge, self._stages, self._every = judge, stages, config.evaluation.every
         self._first_folder = len(stages) - len(config.tasks.folders)
+        class_tasks, folder_tasks = (
+            range(1, self._first_folder),
+            range(self._first_folder, len(stages)),
+        )
+        self.headline = class_tasks or folder_tasks or range(1)
+        self.apart = range(self.headline.stop, len(stages))
         self.views = [s.shown(config.tasks.pictures, judge.classes, judge.scale) for s in stages]
         self.protocol = judge.protocol | {
             "reference": "the photos of the very maps that were drawn: split.json's test sets",
             "test_photos": [len(stage.test) for stage in stages],
+            "pooled_stages": list(self.headline),
         }
         tests = [[pair.checksum for pair in stage.test.pairs] for stage in stages]
         facts = [self.protocol, tests, self._every, config.tasks.pictures, bool(judge.export)]
@@ -55,14 +66,9 @@ class Examiner:
             for number, stage in enumerate(stages)
         ]
 
-    @property
-    def _tested(self) -> slice:
-        """The stages that the headline scores pool: the tasks, if there are any."""
-        return slice(len(self._stages) > 1, None)
-
     def ceiling(self) -> Scores:
         """Returns the segmenter's scores on the real photos."""
-        real, new = pooled(self._real[self._tested]), self.judge.new
+        real, new = pooled([self._real[n] for n in self.headline]), self.judge.new
         return {
             "all": segmentation_scores(real, np.ones_like(new)),
             "new": segmentation_scores(real, new),
@@ -71,8 +77,13 @@ class Examiner:
     def _path(self, chain: Chain, stage: int, suffix: str) -> Path:
         return self._folder / chain.variant.folder / f"{stage:02d}{suffix}"
 
-    def _kept(self, chain: Chain, stage: int) -> dict[str, np.ndarray]:
-        return safetensors.numpy.load_file(self._path(chain, stage, ".safetensors"))
+    def _observe(
+        self, chain: Chain, after: int, model: Drawer, stage: int, thorough: bool
+    ) -> Observation:
+        """Draws the test set of `stage` with the chain's `model` from `after` a stage."""
+        draw = drawing_with(model, self.judge.classes, self.judge.precision)
+        place = f"{chain.variant.folder}/after{after:02d}/{stage:02d}"
+        return self.judge.observe(self._stages[stage].test, draw, place, thorough)
 
     def picture(self, chain: Chain, after: int, stage: int, index: int) -> np.ndarray | None:
         """Returns the picture of `views[stage][index]` by the model `after` a stage, if drawn."""
@@ -86,7 +97,7 @@ class Examiner:
         for link, model in chain.models():
             lineage.update(link.path.read_bytes())
             path = self._path(chain, link.stage, ".json")
-            point = json.loads(path.read_bytes()) if path.exists() else {}
+            point = read_json_object(path)
             if point.get("models_sha256") != lineage.hexdigest():
                 logger.info("%s: scoring stage %d.", chain.variant.folder, link.stage)
                 point = {
@@ -104,15 +115,12 @@ class Examiner:
         return points
 
     def _score(self, chain: Chain, after: int, model: Drawer) -> Scores:
-        draw, new = drawing_with(model, self.judge.classes), self.judge.new
+        draw, new = drawing_with(model, self.judge.classes, self.judge.precision), self.judge.new
         final = after == len(self._stages) - 1
         recalls = final or after % self._every == 0 or after >= self._first_folder
         seen = {
-            number: self.judge.observe(
-                self._stages[number].test,
-                draw,
-                f"{chain.variant.folder}/after{after:02d}/{number:02d}",
-                thorough=final and number >= self._tested.start,
+            number: self._observe(
+                chain, after, model, number, thorough=final and number >= self.headline.start
             )
             for number in (range(after + 1) if recalls else [after])
         }
@@ -120,18 +128,21 @@ class Examiner:
             str(n): {str(i): draw(view.labels, 0, "") for i, view in enumerate(self.views[n])}
             for n in seen
         }
-        kept = named({"own": seen[after]._asdict(), "pictures": pictures})
+        kept = named({"pictures": pictures})
         write_atomically(self._path(chain, after, ".safetensors"), safetensors.numpy.save(kept))
         point: Scores = {
             "by_stage": {str(n): score(self._real[n], one, new) for n, one in seen.items()}
         }
         if not recalls or (after == 0 and not final):
             return point
-        real = pooled(self._real[: after + 1][self._tested])
-        drawn = pooled(list(seen.values())[self._tested])
+        so_far = [number for number in self.headline if number <= after]
+        real = pooled([self._real[number] for number in so_far])
+        drawn = pooled([seen[number] for number in so_far])
         point["tasks"] = score(real, drawn, new)
         if final:
-            point["classes"] = self._by_class(real, drawn)
+            point["classes"] = self._by_class(real, drawn, so_far)
+            for number in self.apart:
+                point["classes"] |= self._by_class(self._real[number], seen[number], [number])
             point["seconds_per_picture"] = (
                 float(np.median(drawn.seconds)) if len(drawn.seconds) else None
             )
@@ -139,8 +150,11 @@ class Examiner:
                 point["forgetting"] = self._forgetting(chain, list(seen.values()))
         return point
 
-    def _by_class(self, real: Observation, drawn: Observation) -> dict[str, Any]:
+    def _by_class(self, real: Observation, drawn: Observation, stages: list[int]) -> dict[str, Any]:
+        """Scores each class that the `stages` added."""
         rows = np.arange(len(self.judge.classes))
+        known = classes_after(self._stages)
+        added = known[stages[-1]][len(known[max(stages[0] - 1, 0)]) :]
         return {
             self.judge.classes[row]: {
                 "iou": segmentation_scores(drawn, rows == row)["miou"],
@@ -149,13 +163,21 @@ class Examiner:
                     real.of(Part.NEW_OBJECT, row), drawn.of(Part.NEW_OBJECT, row), "scene_"
                 ),
             }
-            for row in rows[self.judge.new]
+            for row in rows_by_name(added, self.judge.classes)
         }
 
     def _forgetting(self, chain: Chain, now: list[Observation]) -> Scores:
-        """Compares the end with just after learning: on the base, and on all tasks but the last."""
-        kept = (self._kept(chain, number) for number in range(len(now) - 1))
-        then = [Observation(*(one[f"own/{name}"] for name in Observation._fields)) for one in kept]
+        """Compares the end with just after learning: on the base, and on the earlier pooled tasks.
+
+        The earlier pictures are drawn again. Those of another process, on another machine or with
+        other versions, could differ by rounding alone.
+        """
+        then = [
+            self._observe(chain, link.stage, model, link.stage, thorough=False)
+            for link, model in itertools.islice(
+                chain.models(), min(len(now) - 1, self.headline.stop)
+            )
+        ]
         rates = {}
         for scope, span in (("all", slice(1)), ("new", slice(1, len(then)))):
             if then[span]:

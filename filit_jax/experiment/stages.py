@@ -12,6 +12,7 @@ from filit_jax.data.scale import Scale
 from filit_jax.data.tasks import split_tasks
 from filit_jax.data.views import View, spread, view_of
 from filit_jax.errors import FilitError
+from filit_jax.files import local_path
 from filit_jax.readers.reading import parts_of, read_dataset
 from filit_jax.readers.sources import open_source
 from filit_jax.training.learning import new_classes
@@ -41,24 +42,31 @@ def classes_after(stages: Sequence[Stage]) -> list[list[str]]:
     return known
 
 
-def _folder_task(root: Path, folder: str, prefix: str, shots: int, seed: int) -> Stage:
+def _folder_task(root: Path, folder: str, prefix: str, tasks: ConfigDict, seed: int) -> Stage:
     """A task of all the classes in another data set, such as one from another domain."""
     pool = read_dataset(root / folder, prefix=prefix)
-    drawn, rest = np.split(np.random.default_rng(seed).permutation(len(pool)), [shots])
+    random = np.random.default_rng(seed)
+    drawn, rest = np.split(random.permutation(len(pool)), [tasks.folder_shots])
     test = pool.select(np.sort(rest))
     if "test" in parts_of(root / folder):
         test = read_dataset(root / folder, part="test", prefix=prefix)
+    if tasks.folder_test:
+        test = test.select(np.sort(random.permutation(len(test))[: tasks.folder_test]))
     return Stage(folder, pool.select(np.sort(drawn)), test)
 
 
-def plan_stages(config: ConfigDict, root: str) -> list[Stage]:
-    """Reads and checks all the data under `root`; returns the base, then the tasks in order."""
+def plan_stages(config: ConfigDict, root: str, prepare: bool = True) -> list[Stage]:
+    """Reads and checks all the data under `root`; returns the base, then the tasks in order.
+
+    Without `prepare`, TFDS copies and downloads nothing.
+    """
     data, tasks = config.data, config.tasks
     if not root and (tasks.folders or not data.tfds):
         raise FilitError("No data is named. Set --config.data.root to its folder.")
-    base = Path(root, data.base)
+    base = local_path(root) / data.base
     if data.tfds and not base.exists():
-        base = Path(root)  # The data set itself, under any name: a builder checks what it is given.
+        # The data set itself, under any name: a builder checks what it is given.
+        base = local_path(root)
     train, test = open_source(
         str(base) if root else "",
         tfds=data.tfds,
@@ -67,6 +75,7 @@ def plan_stages(config: ConfigDict, root: str) -> list[Stage]:
         class_names=data.class_names,
         download=data.download,
         tfds_dir=data.tfds_dir,
+        prepare=prepare,
     )
     split = split_tasks(
         train,
@@ -82,7 +91,7 @@ def plan_stages(config: ConfigDict, root: str) -> list[Stage]:
         Stage("base", split.base_train, split.base_test),
         *(Stage(task.name, task.shots, task.test) for task in split.tasks),
         *(
-            _folder_task(Path(root), folder, prefix, tasks.folder_shots, config.seed)
+            _folder_task(local_path(root), folder, prefix, tasks, config.seed)
             for folder, prefix in zip(tasks.folders, prefixes, strict=True)
         ),
     ]

@@ -1,6 +1,7 @@
 """The table of all that an experiment can train, by the names that its config uses."""
 
 import dataclasses
+import functools
 import re
 
 from ml_collections import ConfigDict
@@ -11,7 +12,14 @@ from filit_jax.experiment.methods import Filit, Method, Other
 
 MAIN = "filit"
 _PACKED = Filit(packed=True)
-_ADDITIONS = ("perceptual_weight", "labelmix_weight", "critic_weight", "lighting", "anchor_weight")
+_ADDITIONS = (
+    "perceptual_weight",
+    "labelmix_weight",
+    "critic_weight",
+    "lighting",
+    "labelled_only",
+    "anchor_weight",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +60,10 @@ def _table(config: ConfigDict) -> list[Variant]:
     ours = [
         f"{key}={value}" for key, value in flatten(preset()).items() if key.endswith(_ADDITIONS)
     ]
+    epochs = config.baselines.oracle_epochs or config.train.epochs
+    oracle = functools.partial(
+        Variant, tables=("S3",), joint=True, settings=(f"train.epochs={epochs}",)
+    )
     return [
         Variant(MAIN, "FILIT", ("S2", "S3", "S5"), Filit()),
         Variant("plus", "FILIT with our additions", ("S2",), settings=tuple(ours)),
@@ -80,10 +92,10 @@ def _table(config: ConfigDict) -> list[Variant]:
         Variant("fclade", "fCLADE", ("S2",), Other("clade")),
         Variant("lifelong", "LifelongGAN", ("S2",), Other("lifelong")),
         Variant("piggyback", "PiggybackGAN", ("S2",), Other("piggyback")),
-        Variant("spade", "SPADE-Oracle", ("S3",), Other("spade"), joint=True),
-        Variant("cc-fpse", "CC-FPSE-Oracle", ("S3",), Other("cc_fpse"), joint=True),
-        Variant("clade", "CLADE-Oracle", ("S3",), Other("clade"), joint=True),
-        Variant("oasis", "OASIS-Oracle", ("S3",), Other("oasis"), joint=True),
+        oracle("spade", "SPADE-Oracle", method=Other("spade")),
+        oracle("cc-fpse", "CC-FPSE-Oracle", method=Other("cc_fpse")),
+        oracle("clade", "CLADE-Oracle", method=Other("clade")),
+        oracle("oasis", "OASIS-Oracle", method=Other("oasis")),
     ]
 
 

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from filit_jax.compilation import bounded_jit
 from filit_jax.data.positions import positional_map
 from filit_jax.data.scale import resize_labels, resize_photo
 from filit_jax.errors import FilitError
@@ -67,7 +68,6 @@ def draw_at(
     return resize_photo(np.asarray(picture)[: shape[0], : shape[1]], labels.shape)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
 def render(
     layout: GeneratorLayout,
     compute: Compute,
@@ -80,6 +80,9 @@ def render(
     generator = Generator(layout, len(variables["modulation"]["stem"]["labels"]), compute)
     noise = draw_noise(as_keys(key_data), layout, *labels.shape)
     return as_pixels(generator.apply(variables, labels[None], positions[None], noise))
+
+
+_compiled_render = bounded_jit(render, static=2)
 
 
 class Painter:
@@ -111,6 +114,6 @@ class Painter:
             rows, places = shown_rows(labels)
             variables = {**self._shared, "modulation": self._tables(rows)}
             compute = choose_compute(precision, drawing=True)
-            return render(self._layout, compute, variables, places, positions, key_data)
+            return _compiled_render(self._layout, compute, variables, places, positions, key_data)
 
         return draw_at(network, labels, shape, self._multiple, noise)

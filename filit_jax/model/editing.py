@@ -9,11 +9,13 @@ import numpy as np
 
 from filit_jax.data.classes import class_key, clean_name, rows_by_name
 from filit_jax.errors import FilitError
-from filit_jax.model.model import ClassInfo, Model
+from filit_jax.model.class_info import ClassInfo
+from filit_jax.model.model import Model, require_model
 from filit_jax.model.tensors import digest, take_rows
 
 
 def _added_rows(model: Model, names: Sequence[str]) -> list[int]:
+    require_model(model)
     rows = model.rows_of(names)
     for row in rows:
         if not model.class_info[row].added:
@@ -25,31 +27,27 @@ def _added_rows(model: Model, names: Sequence[str]) -> list[int]:
 
 
 def influenced(model: Model, names: Sequence[str]) -> list[str]:
-    """Returns the other classes that were blended from one of `names` or learned beside one."""
-    rows = _added_rows(model, names)
+    """Returns the other classes that were blended from one of `names` or learned beside one.
+
+    A class that was learned beside more than its record lists may have been, so it is included.
+    """
+    rows = set(_added_rows(model, names))
     keys = {class_key(model.classes[row]) for row in rows}
+    others = (info for row, info in enumerate(model.class_info) if row not in rows)
     return [
         info.name
-        for row, info in enumerate(model.class_info)
-        if row not in rows and keys & set(map(class_key, info.learned_beside + info.blended_from))
+        for info in others
+        if info.learned_beside_more
+        or keys & set(map(class_key, info.learned_beside + info.blended_from))
     ]
 
 
 def forget(model: Model, names: Sequence[str]) -> Model:
     """Returns `model` without the rows of the added classes `names`, and without those names."""
-    rows = _added_rows(model, names)
+    rows = set(_added_rows(model, names))
     keys = {class_key(model.classes[row]) for row in rows}
     kept = [row for row in range(len(model.classes)) if row not in rows]
-
-    def others(related: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(name for name in related if class_key(name) not in keys)
-
-    records = tuple(
-        dataclasses.replace(
-            info, learned_beside=others(info.learned_beside), blended_from=others(info.blended_from)
-        )
-        for info in (model.class_info[row] for row in kept)
-    )
+    records = tuple(model.class_info[row].naming_only(lambda key: key not in keys) for row in kept)
     return dataclasses.replace(
         model, class_info=records, modulation=take_rows(model.modulation, kept)
     )
@@ -57,6 +55,7 @@ def forget(model: Model, names: Sequence[str]) -> Model:
 
 def blend(model: Model, first: str, second: str, name: str, weight: float = 0.5) -> Model:
     """Adds a class `name` whose rows lie `weight` of the way from `first`'s to `second`'s."""
+    require_model(model)
     if not 0 <= weight <= 1:
         raise FilitError(f"The weight is {weight}, but must be from 0 to 1.")
     rows = [*model.rows_of([first]), *model.rows_of([second])]
@@ -67,10 +66,11 @@ def blend(model: Model, first: str, second: str, name: str, weight: float = 0.5)
         added=True,
         seen=all(parent.seen for parent in parents),
         donor=nearer.donor if nearer.added else nearer.name,
-        # Inherited, so that erasing a class names everything that carries a trace of it.
-        learned_beside=tuple(dict.fromkeys(n for p in parents for n in p.learned_beside)),
         blended_from=tuple(dict.fromkeys(n for p in parents for n in (p.name, *p.blended_from))),
+        learned_beside_more=any(parent.learned_beside_more for parent in parents),
     )
+    # Inherited, so that erasing a class names everything that carries a trace of it.
+    record = record.beside(list(dict.fromkeys(n for p in parents for n in p.learned_beside)))
     shares = np.array([[1 - weight, weight]], np.float32)
     mixed = jax.tree.map(lambda table: np.tensordot(shares, table[rows], 1), model.modulation)
     return model.with_classes([record], mixed)
@@ -87,6 +87,8 @@ class Comparison(NamedTuple):
 
 def compare(first: Model, second: Model) -> Comparison:
     """Sorts the classes by whether every number that draws them is the same in both models."""
+    require_model(first)
+    require_model(second)
 
     def shared(model: Model) -> str:
         facts = [model.architecture()[part] for part in ("generator", "scale")]

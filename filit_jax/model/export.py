@@ -1,6 +1,7 @@
 """The generator as one self-contained `jax.export` function of a label map."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -10,8 +11,26 @@ from filit_jax.errors import FilitError
 from filit_jax.model.drawing import MAX_NATIVE_PIXELS, render
 from filit_jax.model.model import Model
 from filit_jax.nets.compute import Compute
+from filit_jax.outputs import FileKind
 
 PLATFORMS = ("cpu", "cuda", "tpu")
+_MAX_FLATBUFFER_BYTES = 2**31
+
+
+def _is_export(path: Path) -> bool:
+    with path.open("rb") as file:
+        # A flatbuffer begins with the offset of its root table. This rules out most other files.
+        root = int.from_bytes(file.read(4), "little")
+    if not 0 < root < 256 or path.stat().st_size > _MAX_FLATBUFFER_BYTES:
+        return False
+    try:
+        exported = jax.export.deserialize(bytearray(path.read_bytes()))
+    except Exception:  # Flatbuffers are not validated, so another file can raise anything.
+        return False
+    return exported.fun_name == "generate" and exported.platforms == PLATFORMS
+
+
+EXPORT = FileKind("an exported generator", _is_export)
 
 
 def _regions(labels: jax.Array) -> jax.Array:

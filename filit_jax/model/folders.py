@@ -1,32 +1,26 @@
 """Drawing label map files into a folder of pictures."""
 
-import functools
-import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
-from PIL import Image
 
-from filit_jax.data.classes import rows_by_name
 from filit_jax.data.collage import set_into
 from filit_jax.errors import FilitError
 from filit_jax.messages import printable
 from filit_jax.model.drawing import noise_key
+from filit_jax.model.matching import ClassMatch
 from filit_jax.model.model import Model
+from filit_jax.model.synthetic import in_data_set
+from filit_jax.outputs import FileKind, Outputs
 from filit_jax.readers.reading import LabelMap, LabelMaps
-from filit_jax.sheets import SOFTWARE, save_png
+from filit_jax.sheets import DRAWN, has_mark, save_png
 
-logger = logging.getLogger(__name__)
-
-
-def _is_ours(path: Path) -> bool:
-    try:
-        with Image.open(path) as image:
-            return image.info.get("Software") == SOFTWARE
-    except (OSError, Image.DecompressionBombError):
-        return False
+_LOOSE_PICTURE = FileKind(
+    "a picture that filit drew outside a data set",
+    lambda path: has_mark(path, DRAWN) and not in_data_set(path),
+)
 
 
 class Folder(Protocol):
@@ -42,28 +36,23 @@ class Folder(Protocol):
 
 
 class PictureFolder:
-    """A `Folder` of `<name>.png`.
+    """A `Folder` of `<name>.png`, which may hold other files too."""
 
-    A photo or a label map can easily have that very name, so only a picture that was itself drawn
-    by a model is ever replaced.
-    """
-
-    def __init__(self, out: Path) -> None:
+    def __init__(self, outputs: Outputs, out: Path) -> None:
+        self._outputs = outputs
         self._out = out
 
+    def _target(self, name: str) -> Path:
+        return self._outputs.file(self._out / f"{name}.png", _LOOSE_PICTURE)
+
     def wants(self, name: str, labels: np.ndarray, origin: dict[str, Any]) -> bool:
-        path = self._out / f"{name}.png"
-        if path.exists() and not _is_ours(path):
-            raise FilitError(
-                f"{printable(path)}: exists, and is not a picture that filit drew. "
-                "Choose another --out."
-            )
+        self._target(name)
         return True
 
     def write(
         self, name: str, labels: np.ndarray, origin: dict[str, Any], picture: np.ndarray
     ) -> None:
-        save_png(self._out / f"{name}.png", picture, drawn=True)
+        save_png(self._target(name), picture, DRAWN)
 
 
 class FolderPainter:
@@ -83,42 +72,21 @@ class FolderPainter:
     ) -> None:
         self._model, self._folder, self._how, self._scenes = model, folder, how, scenes
         self._seed, self._variations = seed, variations
-        self._untrained = {
-            row for row, info in enumerate(model.class_info) if row and not info.seen
-        }
-        self._rows = functools.cache(lambda names: rows_by_name(names, model.classes))
+        self._scene_rows = ClassMatch(model, scenes.classes if scenes else ())
 
-    def _rows_of(self, label_map: LabelMap, names: tuple[str, ...]) -> np.ndarray:
-        labels, rows = label_map.labels(), self._rows(names)
-        shown = np.zeros(len(names), bool)
-        shown[labels] = True
-        unknown = [repr(names[i]) for i in np.flatnonzero(shown & (rows < 0))]
-        if unknown:
-            raise FilitError(
-                f"{printable(label_map.source)}: the model has no class {', '.join(unknown[:8])}. "
-                "`filit info` lists its classes, and `filit learn` adds more."
-            )
-        for row in sorted(self._untrained.intersection(rows[shown].tolist())):
-            logger.warning(
-                "%r had no pixels in training, so it will look like nothing.",
-                self._model.classes[row],
-            )
-            self._untrained.remove(row)
-        return rows[labels]
-
-    def draw(self, label_map: LabelMap, names: tuple[str, ...]) -> Iterator[bool]:
-        """Draws a map of the classes `names`, and yields whether each picture had to be written.
+    def draw(self, label_map: LabelMap, match: ClassMatch) -> Iterator[bool]:
+        """Draws a map, and yields whether each picture had to be written.
 
         Raises FilitError for this map alone.
         """
-        given = self._rows_of(label_map, names)
+        given = match.rows(label_map)
         for k in range(self._variations or 1):
             name, seed = label_map.name + f"_{k}" * bool(self._variations), self._seed + k
             rows, origin = given, {"map": label_map.name, "seed": seed}
             if self._scenes:
                 random = np.random.default_rng(noise_key(f"{seed}:{label_map.name}"))
                 scene = self._scenes.maps[int(random.integers(len(self._scenes.maps)))]
-                rows = set_into(self._rows_of(scene, self._scenes.classes), given, random)
+                rows = set_into(self._scene_rows.rows(scene), given, random)
                 origin["onto"] = scene.name
             if wanted := self._folder.wants(name, rows, origin):
                 try:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 import jax
@@ -10,7 +10,9 @@ import numpy as np
 
 from filit_jax.data.classes import class_key, rows_by_name
 from filit_jax.data.scale import Scale
-from filit_jax.errors import FilitError
+from filit_jax.errors import FilitError, require_type
+from filit_jax.model import records
+from filit_jax.model.class_info import ClassInfo
 from filit_jax.model.drawing import Painter
 from filit_jax.model.tensors import digest, row_size, take_rows
 from filit_jax.nets.discriminator import DiscriminatorLayout
@@ -29,28 +31,10 @@ class Drawer(Protocol):
     def parameters(self) -> int:
         """The generator's parameter count."""
 
-    def generate(self, label_map: Any, seed: int = 0, *, name: str = "") -> np.ndarray:
+    def generate(
+        self, label_map: Any, seed: int = 0, *, name: str = "", precision: str = "auto"
+    ) -> np.ndarray:
         """Maps integer [H, W] rows to uint8 [H, W, 3]."""
-
-
-@dataclasses.dataclass(frozen=True)
-class ClassInfo:
-    """What a model knows of a class besides its rows.
-
-    Attributes:
-      added: it was learned after the base.
-      seen: it had pixels in training. The rows of a class that had none are untrained.
-      donor: the base class whose rows it started from.
-      learned_beside: the other added classes that its shots showed.
-      blended_from: the classes that it is a mix of.
-    """
-
-    name: str
-    added: bool = False
-    seen: bool = True
-    donor: str | None = None
-    learned_beside: tuple[str, ...] = ()
-    blended_from: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -64,6 +48,7 @@ class Model:
       batch_stats: its normalisation's statistics.
       discriminator: the base's, as "params" and spectral "vectors".
       prototypes: float32 [base classes, F] mean features; zero for a class that cannot be a donor.
+      stored_fields: the fields of `architecture` that its file holds even at their defaults.
     """
 
     generator_layout: GeneratorLayout
@@ -76,6 +61,9 @@ class Model:
     batch_stats: dict
     discriminator: dict
     prototypes: np.ndarray
+    stored_fields: Mapping[str, Collection[str]] = dataclasses.field(
+        default_factory=lambda: records.ARCHITECTURE_FIELDS
+    )
 
     def __repr__(self) -> str:
         return f"<Model: {len(self.classes)} classes, {self.parameters:,} parameters>"
@@ -115,23 +103,26 @@ class Model:
             raise FilitError(f"The model has no class {names[rows.index(-1)]!r}.")
         return list(dict.fromkeys(rows))
 
-    def with_classes(self, records: Sequence[ClassInfo], rows: dict) -> "Model":
+    def with_classes(self, infos: Sequence[ClassInfo], rows: dict) -> "Model":
         """Returns this model with more classes, given their records and their tables' rows."""
         taken = set(map(class_key, self.classes))
-        for record in records:
-            if class_key(record.name) in taken:
-                raise FilitError(f"The model already has {record.name!r}.")
-            taken.add(class_key(record.name))
+        for info in infos:
+            if class_key(info.name) in taken:
+                raise FilitError(f"The model already has {info.name!r}.")
+            taken.add(class_key(info.name))
         tables = jax.tree.map(lambda *parts: np.concatenate(parts), self.modulation, rows)
-        return dataclasses.replace(self, class_info=(*self.class_info, *records), modulation=tables)
+        return dataclasses.replace(self, class_info=(*self.class_info, *infos), modulation=tables)
 
     def architecture(self) -> dict[str, Any]:
-        """The layouts, the resize rule and the perceptual network, as plain values."""
+        """The layouts, the resize rule and the perceptual network, as the file stores them."""
+        parts = {
+            "generator": self.generator_layout,
+            "discriminator": self.discriminator_layout,
+            "scale": self.scale,
+            "perceptual": self.perceptual,
+        }
         return {
-            "generator": dataclasses.asdict(self.generator_layout),
-            "discriminator": dataclasses.asdict(self.discriminator_layout),
-            "scale": dataclasses.asdict(self.scale),
-            "perceptual": dataclasses.asdict(self.perceptual),
+            name: records.to_header(part, self.stored_fields[name]) for name, part in parts.items()
         }
 
     def tensors(self) -> dict[str, Any]:
@@ -158,7 +149,7 @@ class Model:
 
         Args:
           label_map: integer [H, W] rows of `classes`, or a batch [B, H, W]. Each map of a batch
-            gets exactly the picture that it would get alone.
+            gets exactly the picture that it would get alone. A colour picture is refused.
           seed: chooses the noise.
           name: also chooses the noise. `filit generate` passes each map's relative name.
           native: draw at the map's own resolution, instead of at the model's and then resizing.
@@ -167,11 +158,7 @@ class Model:
         Returns:
           uint8 [H, W, 3], or [B, H, W, 3].
         """
-        labels = np.asarray(label_map)
-        if labels.dtype.kind not in "iu" or labels.ndim not in (2, 3) or not labels.size:
-            raise FilitError(
-                f"A label map is integer [H, W] or [B, H, W], not {labels.dtype} {labels.shape}."
-            )
+        labels = _label_array(label_map)
         # JAX would clamp a bad row without a word.
         for row in (labels.min(), labels.max()):
             if not 0 <= row < len(self.class_info):
@@ -188,3 +175,27 @@ class Model:
             for one in labels.reshape(-1, height, width)
         ]
         return np.stack(pictures).reshape(*labels.shape, 3)
+
+
+def _label_array(label_map: Any) -> np.ndarray:
+    """Returns integer [H, W] or [B, H, W], or refuses anything else."""
+    try:
+        labels = np.asarray(label_map)
+    except ValueError:
+        raise FilitError("The label maps of a batch must all have one size.") from None
+    if labels.dtype.kind not in "iu" or labels.ndim not in (2, 3) or not labels.size:
+        raise FilitError(
+            f"A label map is integer [H, W] or [B, H, W], not {labels.dtype} {labels.shape}."
+        )
+    height, width = labels.shape[-2:]
+    if labels.ndim == 3 and (width == 3 or width <= 4 < height):
+        raise FilitError(
+            f"The shape {labels.shape} is that of a picture, [H, W, channels]. A label map is "
+            "[H, W], with a row of `model.classes` for each pixel, and a batch is [B, H, W]."
+        )
+    return labels
+
+
+def require_model(model: object) -> None:
+    """Refuses anything else, such as a path, where the API takes a model."""
+    require_type(model, Model, "load")

@@ -8,10 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from filit_jax.errors import FilitError
+from filit_jax.data.classes import class_key
+from filit_jax.errors import FilitError, require_type
 from filit_jax.model import container
-from filit_jax.model.model import ClassInfo, Model
+from filit_jax.model.class_info import ClassInfo, check_names
+from filit_jax.model.model import Model, require_model
 from filit_jax.model.tensors import digest, take_rows
+from filit_jax.outputs import Outputs
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,22 +32,30 @@ class Pack:
 
 
 def pack(model: Model, names: Sequence[str]) -> Pack:
-    """Returns a pack of the added classes `names`."""
+    """Returns a pack of the added classes `names`. It names no other added class."""
+    require_model(model)
     rows = model.rows_of(names)
+    if not rows:
+        raise FilitError("A pack needs at least one class.")
     for row in rows:
         if not model.class_info[row].added:
             raise FilitError(
                 f"{model.classes[row]!r} is a base class, so every model of this base has it."
             )
-    return Pack(
-        model.base_hash,
-        tuple(model.class_info[row] for row in rows),
-        take_rows(model.modulation, rows),
-    )
+    infos = _naming_only([model.class_info[row] for row in rows], model.classes[: model.base_rows])
+    return Pack(model.base_hash, infos, take_rows(model.modulation, rows))
+
+
+def _naming_only(infos: Sequence[ClassInfo], others: Sequence[str]) -> tuple[ClassInfo, ...]:
+    """Returns records that name only each other and the classes `others`."""
+    keys = set(map(class_key, [*others, *(info.name for info in infos)]))
+    return tuple(info.naming_only(lambda key: key in keys) for info in infos)
 
 
 def add(model: Model, pack: Pack) -> Model:
     """Returns `model` with the pack's classes, which it draws as their own model did."""
+    require_model(model)
+    require_type(pack, Pack, "load_pack")
     if pack.base_hash != model.base_hash:
         raise FilitError(
             f"The pack is for the base {pack.base_hash[:16]!r}, "
@@ -60,20 +71,29 @@ def add(model: Model, pack: Pack) -> Model:
         or not all(info.added and info.donor in donors for info in pack.class_info)
     ):
         raise FilitError("The pack is damaged: its rows are not ones that this base can have.")
-    return model.with_classes(pack.class_info, pack.modulation)
+    # `forget` could never erase the name of a class that the model lacks.
+    return model.with_classes(_naming_only(pack.class_info, model.classes), pack.modulation)
 
 
-def _header(pack: Pack) -> dict[str, Any]:
-    facts = {
+def _classes_hash(pack: Pack, classes: list[dict[str, Any]]) -> str:
+    return digest(pack.modulation, {"base_hash": pack.base_hash, "classes": classes})
+
+
+def save_pack(pack: Pack, path: str | Path, *, force: bool = False) -> None:
+    """Writes `pack` to `path`, whole or not at all.
+
+    Without `force`, it replaces only a pack that has no class that this one lacks.
+    """
+    require_type(pack, Pack, "pack")
+    check_names(pack.class_info, "The pack")
+    target = container.check_output(Outputs(force=force), path, "pack", pack.classes)
+    classes = [info.header() for info in pack.class_info]
+    header = {
         "base_hash": pack.base_hash,
-        "classes": [dataclasses.asdict(i) for i in pack.class_info],
+        "classes": classes,
+        "classes_hash": _classes_hash(pack, classes),
     }
-    return facts | {"classes_hash": digest(pack.modulation, facts)}
-
-
-def save_pack(pack: Pack, path: str | Path) -> None:
-    """Writes `pack` to `path`, whole or not at all."""
-    container.write(path, "pack", _header(pack), {"modulation": pack.modulation})
+    container.write(target, "pack", header, {"modulation": pack.modulation})
 
 
 def load_pack(path: str | Path) -> Pack:
@@ -82,6 +102,6 @@ def load_pack(path: str | Path) -> Pack:
         loaded = Pack(
             header["base_hash"], container.class_records(header, tensors, path), **tensors
         )
-        if _header(loaded)["classes_hash"] != header["classes_hash"]:
+        if _classes_hash(loaded, header["classes"]) != header["classes_hash"]:
             raise container.disagreement(path)
         return loaded

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from filit_jax.data.dataset import Dataset
 from filit_jax.errors import FilitError
+from filit_jax.files import local_path
 from filit_jax.readers.reading import accept
 from filit_jax.readers.survey import Survey
 
@@ -17,6 +18,7 @@ def open_source(
     class_names: Sequence[str] = (),
     download: bool = False,
     tfds_dir: str = "",
+    prepare: bool = True,
 ) -> tuple[Dataset, Dataset | None]:
     """Returns the training part and, if there is one, the test part.
 
@@ -29,13 +31,21 @@ def open_source(
       class_names: its classes by pixel value, where the feature does not name them.
       download: whether TFDS may download what is missing.
       tfds_dir: where TFDS keeps prepared data; by default, where it usually does.
+      prepare: whether TFDS may write there. If not, our builders' data is read in place.
     """
+    root = root and str(local_path(root))
     if tfds:
         # TFDS takes seconds to import.
         from filit_jax.readers import tfds_records
 
-        builder = tfds_records.prepare(tfds, root, download, tfds_dir)
-        return tfds_records.read(builder, image_feature, label_feature, class_names)
+        builder = tfds_records.open_builder(tfds, root, download, tfds_dir, prepare)
+        if builder.is_prepared():
+            return tfds_records.read(builder, image_feature, label_feature, class_names)
+        if not tfds_records.reads_local_files(builder):
+            raise FilitError(
+                f"{builder.data_dir}: is not prepared yet, and a dry run downloads nothing. "
+                "Set --config.data.root to a copy of the data, or run without --dry-run."
+            )
     if not root:
         raise FilitError("No data is named. Set --config.data.root to a folder or a zip.")
     survey = Survey.of(root)

@@ -57,6 +57,11 @@ class PublishedLayout(tfds.core.GeneratorBasedBuilder, skip_registration=True): 
         options.setdefault("file_format", "array_record")
         super().__init__(**options)
 
+    @property
+    def is_local(self) -> bool:
+        """Whether its files lie under a `root`, and need no download."""
+        return self._survey is not None
+
     @classmethod
     def legend(cls) -> Legend:
         """Returns the names of the label values."""

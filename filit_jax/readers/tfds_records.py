@@ -16,6 +16,7 @@ import tensorflow_datasets as tfds
 from filit_jax.data.classes import UNLABELLED
 from filit_jax.data.dataset import Dataset
 from filit_jax.errors import FilitError
+from filit_jax.files import local_path
 from filit_jax.messages import printable, quoted, some
 from filit_jax.readers.checks import check_pairs
 from filit_jax.readers.formats.listing import Item, Listing
@@ -25,14 +26,19 @@ from filit_jax.readers.reading import accept
 from filit_jax.readers.tfds_builders import BUILDERS, PublishedLayout
 
 
-def prepare(name: str, root: str, download: bool, tfds_dir: str) -> tfds.core.DatasetBuilder:
-    """Returns the builder `name` with its data prepared. Only `download` allows network use."""
+def open_builder(
+    name: str, root: str, download: bool, tfds_dir: str, prepare: bool
+) -> tfds.core.DatasetBuilder:
+    """Returns the builder `name`, with its data prepared if `prepare`.
+
+    Only `download` allows network use.
+    """
+    data_dir = str(local_path(tfds_dir or tfds.core.constants.DATA_DIR))
     # Left alone, TFDS asks Google's storage about a data set before it looks on the disk.
     tfds.core.utils.gcs_utils._is_gcs_disabled = True
     tfds.core.visibility.set_availables([tfds.core.visibility.DatasetType.TFDS_PUBLIC])
-    folder = Path(root).expanduser()
+    folder = Path(root)
     present = bool(root) and (folder.is_file() or any(folder.glob("[!.]*")))
-    data_dir = str(Path(tfds_dir).expanduser()) if tfds_dir else None
     if name == "scene_parse150":
         raise FilitError('TFDS\'s scene_parse150 holds instance masks. Use "ade20k_semantic".')
     try:
@@ -51,7 +57,7 @@ def prepare(name: str, root: str, download: bool, tfds_dir: str) -> tfds.core.Da
                     f"{builder.data_dir}: the TFDS source {quoted(name)} is not prepared here. "
                     "Set --config.data.tfds_dir, or --config.data.download=true."
                 )
-        if not builder.is_prepared():
+        if prepare and not builder.is_prepared():
             config = tfds.download.DownloadConfig(try_download_gcs=False, manual_dir=root or None)
             # The processes of a job may share this disk. Those that wait then find the work done.
             Path(builder.data_dir_root).mkdir(parents=True, exist_ok=True)
@@ -69,6 +75,11 @@ def prepare(name: str, root: str, download: bool, tfds_dir: str) -> tfds.core.Da
         cause = printable(" ".join(str(error).split())[:300])
         raise FilitError(f"TFDS could not prepare {quoted(name)}: {cause}") from error
     return builder
+
+
+def reads_local_files(builder: tfds.core.DatasetBuilder) -> bool:
+    """Whether preparing `builder` would only copy files that our readers can read in place."""
+    return isinstance(builder, PublishedLayout) and builder.is_local
 
 
 def read(

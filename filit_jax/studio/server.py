@@ -25,7 +25,7 @@ from filit_jax.data.scale import resize_labels
 from filit_jax.errors import FilitError
 from filit_jax.model import file, packs
 from filit_jax.readers.reading import read_dataset
-from filit_jax.sheets import encode_png
+from filit_jax.sheets import DRAWN, encode_png
 from filit_jax.studio import guard
 from filit_jax.studio.drawings import NAME, Drawing, read_drawings
 from filit_jax.studio.session import Session
@@ -92,7 +92,7 @@ def _painting_routes(app: FastAPI, session: Session) -> None:
     def picture(drawing: Drawing, seed: Annotated[int, Query(ge=0)] = 0) -> Response:
         model = session.brushes
         pixels = model.generate(drawing.rows(model.classes), seed, name=NAME)
-        return Response(encode_png(pixels, drawn=True), media_type="image/png")
+        return Response(encode_png(pixels, DRAWN), media_type="image/png")
 
     @app.post("/api/map")
     def save_map(drawing: Drawing) -> Response:

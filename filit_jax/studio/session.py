@@ -17,9 +17,11 @@ from ml_collections import ConfigDict
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.views import View
 from filit_jax.errors import FilitError
-from filit_jax.model import editing, packs
+from filit_jax.files import real_path
+from filit_jax.model import container, editing, packs
 from filit_jax.model.model import Model
 from filit_jax.model.tensors import digest
+from filit_jax.outputs import Outputs
 from filit_jax.studio.drawings import default_layouts, read_drawings
 from filit_jax.training import learning
 
@@ -58,9 +60,17 @@ class Session:
     """Every method may be called from any thread. Models never change, so readers need no lock."""
 
     def __init__(
-        self, model: Model, config: ConfigDict, keep: Path, layouts: Path | None = None
+        self,
+        model: Model,
+        config: ConfigDict,
+        keep: Path,
+        layouts: Path | None = None,
+        outputs: Outputs | None = None,
     ) -> None:
-        self.model, self._config, self._keep = model, config, keep.expanduser().absolute()
+        self.model = model
+        self._config = config
+        self._keep = real_path(keep)
+        self._outputs = outputs or Outputs()
         self.layouts = read_drawings(layouts, model) if layouts else default_layouts(model)
         self.lesson: Lesson | None = None
         self._lock, self._lessons = threading.Lock(), queue.SimpleQueue[Lesson | None]()
@@ -159,7 +169,8 @@ class Session:
                     self._keep
                     / f"{_file_stem(name)}-{digest(pack.modulation, name)[:8]}.safetensors"
                 )
-                packs.save_pack(pack, path)
+                container.check_output(self._outputs, path, "pack")
+                packs.save_pack(pack, path, force=self._outputs.force)
                 self._kept[name] = path
                 logger.info("Saved %r as %s.", name, path)
         except FilitError as error:

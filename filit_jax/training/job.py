@@ -13,12 +13,14 @@ from ml_collections import ConfigDict
 
 from filit_jax.data.views import Views
 from filit_jax.errors import FilitError
+from filit_jax.files import local_path
 from filit_jax.model.model import Drawer
+from filit_jax.outputs import Outputs, lock_folder
 from filit_jax.training import devices
 from filit_jax.training.checkpoints import Checkpoints
 from filit_jax.training.journal import Journal
 from filit_jax.training.loop import Hooks
-from filit_jax.training.workdir import claim
+from filit_jax.training.workdir import WORKDIR
 
 logger = logging.getLogger(__name__)
 
@@ -26,13 +28,17 @@ logger = logging.getLogger(__name__)
 class Job:
     """Keeps a run in `workdir`, or keeps nothing if that is None."""
 
-    def __init__(self, workdir: Path | None, stack: contextlib.ExitStack) -> None:
+    def __init__(
+        self, workdir: Path | None, outputs: Outputs | None, stack: contextlib.ExitStack
+    ) -> None:
         self._kept, self._stack = workdir is not None, stack
         self._folder = workdir if devices.is_writer() else None
         self._journal: Journal | None = None
         self._settings: dict[str, Any] = {}
-        if self._folder:
-            stack.enter_context(claim(self._folder))
+        if self._folder and outputs:
+            stack.enter_context(outputs.claim(self._folder, WORKDIR))
+        elif self._folder:
+            stack.enter_context(lock_folder(self._folder))
 
     def resume(self, state: Any, settings: dict[str, Any], batch_size: int) -> tuple[Any, int]:
         """Returns the newest state, or `state`, and the run's global batch size."""
@@ -97,7 +103,10 @@ class Job:
 
 
 @contextlib.contextmanager
-def open_job(workdir: str | Path | None) -> Iterator[Job]:
-    """Yields the job in `workdir`, which no other may use meanwhile."""
+def open_job(workdir: str | Path | None, outputs: Outputs | None = None) -> Iterator[Job]:
+    """Yields the job in `workdir`, which no other may use meanwhile.
+
+    `outputs` checks a folder that a user chose. One inside an experiment or the cache needs none.
+    """
     with contextlib.ExitStack() as stack:
-        yield Job(None if workdir is None else Path(workdir).expanduser(), stack)
+        yield Job(None if workdir is None else local_path(workdir), outputs, stack)

@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,7 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 
 from filit_jax.data.views import Views, spread
-from filit_jax.errors import FilitError
-from filit_jax.files import write_atomically
+from filit_jax.files import write_atomically, writing
 from filit_jax.model.model import Drawer
 from filit_jax.sheets import colour_labels, contact_sheet, save_png
 
@@ -30,24 +28,18 @@ class Journal:
         self._workdir = workdir
         self._views = [views[place] for place in spread(len(views), _PREVIEWS)]
         overview = parameter_overview.get_parameter_overview(weights, include_stats=False)
-        write_atomically(workdir / "parameters.txt", overview.encode())
+        # First, since the folder is recognised by it.
         write_atomically(workdir / "config.json", config.to_json(indent=2).encode())
-        with self._writing():
+        write_atomically(workdir / "parameters.txt", overview.encode())
+        with writing(self._workdir):
             (workdir / "tensorboard").mkdir(exist_ok=True)
             # Not SummaryWriter, whose thread dies on a full disk and then blocks every caller.
             self._events = EventsWriter(str(workdir / "tensorboard" / "events"))
         # Steps after the checkpoint are about to be done again, so their old events are hidden.
         self._write(start + 1, session_log=SessionLog(status=SessionLog.START))
 
-    @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise FilitError(f"{self._workdir}: cannot be written: {error.strerror}.") from error
-
     def _write(self, step: int, **content: Any) -> None:
-        with self._writing():
+        with writing(self._workdir):
             self._events.write_event(Event(step=step, wall_time=time.time(), **content))
             self._events.flush()
 

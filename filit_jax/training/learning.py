@@ -11,13 +11,16 @@ from ml_collections import ConfigDict
 
 from filit_jax import notebook
 from filit_jax.config import resolve, step_count
-from filit_jax.data.classes import clean_name, rows_by_name
-from filit_jax.data.dataset import Dataset
+from filit_jax.data.classes import class_key, clean_name, rows_by_name
+from filit_jax.data.dataset import Dataset, require_dataset
 from filit_jax.data.pipeline import Crops, flip_table
 from filit_jax.data.shots import shot_views
 from filit_jax.data.views import View
 from filit_jax.errors import FilitError
-from filit_jax.model.model import ClassInfo, Model
+from filit_jax.messages import some
+from filit_jax.model.class_info import MAX_LEARNED_BESIDE, ClassInfo
+from filit_jax.model.file import check_storable
+from filit_jax.model.model import Model, require_model
 from filit_jax.model.tensors import take_rows
 from filit_jax.nets.generator import initial_generator
 from filit_jax.training import devices, loop, transfer
@@ -65,19 +68,22 @@ def choose_classes(
 ) -> tuple[Dataset, list[str]]:
     """Returns the shots with any classes renamed, and the names to add to the model."""
     names, shown = list(shots.classes), shots.pixels.sum(axis=0) > 0
-    if not wanted:
+    if wanted is None:
         return shots, new_classes(model.classes, shots)
     if not isinstance(wanted, Mapping):
         wanted = {name: name for name in ([wanted] if isinstance(wanted, str) else wanted)}
+    if not wanted:
+        raise FilitError("The list of classes is empty. Leave it out to learn all the new ones.")
+    known, new_names = set(map(class_key, model.classes)), dict[int, str]()
     for (old, name), index in zip(wanted.items(), rows_by_name(list(wanted), names), strict=True):
         if index <= 0 or not shown[index]:
             present = [n for n, s in zip(shots.classes[1:], shown[1:], strict=True) if s]
-            raise FilitError(
-                f"No photo shows the class {old!r}. They show {', '.join(present[:30])}."
-            )
+            raise FilitError(f"No photo shows the class {old!r}. They show {some(present, 30)}.")
+        if class_key(new_names.setdefault(index, name)) != class_key(name):
+            raise FilitError(f"{old!r} is given two names, {new_names[index]!r} and {name!r}.")
         if name != old:
             names[index] = clean_name(name, "--class")
-        if rows_by_name([names[index]], model.classes)[0] >= 0:
+        if class_key(names[index]) in known:
             raise FilitError(
                 f"The model already has {name!r}, and never changes a class. Give it a new name, "
                 f"such as '{old}/new' (with the command, --class '{old}={old}/new')."
@@ -86,6 +92,33 @@ def choose_classes(
         raise FilitError("A new name is also the name of another class in the photos.")
     chosen = sorted(set(rows_by_name(list(wanted), shots.classes)))
     return shots.renamed(names), [names[index] for index in chosen]
+
+
+def _added_classes(
+    model: Model, shots: Dataset, donors: Sequence[str | None], former_names: Mapping[str, str]
+) -> list[ClassInfo]:
+    """Returns the records of the new classes.
+
+    Args:
+      shots: in the rows of `model`, followed by the new classes.
+      former_names: each new class's name in the data as it was given.
+    """
+    shows = (shots.pixels > 0).tocsc()[:, model.base_rows :]
+    by_photo, known = shows.tocsr(), set(map(class_key, model.classes))
+    names, added = shots.classes[model.base_rows :], []
+    for column, donor in enumerate(donors, len(model.classes) - model.base_rows):
+        photos = shows[:, [column]].nonzero()[0]
+        others = np.setdiff1d(by_photo[photos].nonzero()[1], [column])
+        former = former_names[names[column]]
+        info = ClassInfo(
+            names[column],
+            added=True,
+            donor=donor,
+            renamed_from=former if class_key(former) in known else None,
+        )
+        # One more than it lists is enough to show that there were more.
+        added.append(info.beside([names[other] for other in others[: MAX_LEARNED_BESIDE + 1]]))
+    return added
 
 
 def grow(model: Model, added: Sequence[ClassInfo], seed: int) -> Model:
@@ -130,7 +163,8 @@ def starting_point(
         config.runtime,
         len(rows),
         live_statistics=False,
-        labelled_only=True,
+        # The anchor acts on the pixels that the mask leaves out, so it needs the mask.
+        labelled_only=bool(config.learn.labelled_only or config.learn.anchor_weight),
         anchor_weight=config.learn.anchor_weight,
     )
     g, head = padded_tables(grown, len(rows))
@@ -159,10 +193,8 @@ def run_task(
 ) -> State:
     """Runs `step` as the `learn` settings ask. `watch` gets steps done, steps and the state."""
     batch_size = devices.global_batch_size(config.learn.batch_size)
-    steps, hooks = (
-        range(step_count(config.learn, photos, batch_size)),
-        loop.Hooks(config.runtime.log_every),
-    )
+    steps = range(step_count(config.learn, photos))
+    hooks = loop.Hooks(config.runtime.log_every)
     if not steps:
         return state
     if watch:
@@ -199,8 +231,11 @@ def learn(
       watch: is called before the first step and after every fifth, and may raise to stop. In a
         notebook, it shows the example by default.
     """
+    require_model(model)
+    require_dataset(dataset)
     config = resolve(config, "learn", steps, seed)
     shots, names = choose_classes(model, dataset, classes)
+    former_names = dict(zip(shots.classes, dataset.classes, strict=True))
     first = len(model.classes)
     new_rows = tuple(range(first, first + len(names)))
     shots = shots.in_rows_of(model.classes + names)
@@ -220,21 +255,16 @@ def learn(
             views, len(shots.classes), model.scale.size, perceptual, weights
         )
         nearest = devices.from_writer(transfer.nearest_donors(looks[first:], model.prototypes))
-        donors = [model.classes[row] for row in nearest]
-    shown = [shots.classes[row] for row in np.flatnonzero(pixels) if row >= model.base_rows]
-    added = [
-        ClassInfo(
-            name, added=True, donor=donor, learned_beside=tuple(n for n in shown if n != name)
-        )
-        for name, donor in zip(names, donors, strict=True)
-    ]
+        donors = [model.class_info[row].name for row in nearest]
+    added = _added_classes(model, shots, donors, former_names)
     for info in added:
         logger.info(
             "Learning %r, from %s.", info.name, repr(info.donor) if info.donor else "scratch"
         )
     grown = grow(model, added, config.seed)
+    check_storable(grown)
 
-    if step_count(config.learn, len(shots), 1) == 0:
+    if step_count(config.learn, len(shots)) == 0:
         return grown
     recipe, state, constants = starting_point(grown, first, config, weights)
     flips = flip_table(shots) if config.learn.flip else None

@@ -6,7 +6,7 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from filit_jax.errors import FilitError
-from filit_jax.files import cache_folder, write_atomically
+from filit_jax.files import cache_folder, real_path, write_atomically
 from filit_jax.model.tensors import digest
 from filit_jax.nets.perceptual import Perceptual
 from filit_jax.weights.hub import is_file_name
@@ -31,7 +31,7 @@ def name_perceptual(section: ConfigDict) -> Perceptual:
     if not is_file_name(source):
         return dataclasses.replace(perceptual, source=source)
     perceptual = dataclasses.replace(perceptual, source=Path(source).name)
-    write_atomically(_note(perceptual), bytes(Path(source).expanduser().resolve()))
+    write_atomically(_note(perceptual), bytes(real_path(source)))
     return perceptual
 
 
@@ -62,5 +62,5 @@ def load_perceptual(perceptual: Perceptual, source: str = "") -> tuple[Perceptua
             f"{source}: not the {perceptual.network} weights that the model was trained with."
         )
     if is_file_name(source):
-        write_atomically(_note(loaded), bytes(Path(source).expanduser().resolve()))
+        write_atomically(_note(loaded), bytes(real_path(source)))
     return loaded, params

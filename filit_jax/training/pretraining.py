@@ -10,16 +10,20 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from filit_jax.config import resolve, step_count
-from filit_jax.data.dataset import Dataset
+from filit_jax.config import input_files, resolve, step_count
+from filit_jax.data.dataset import Dataset, require_dataset
 from filit_jax.data.lighting import Lighting
 from filit_jax.data.pipeline import Crops, flip_table
 from filit_jax.data.scale import Scale
 from filit_jax.data.views import open_views
 from filit_jax.errors import FilitError
-from filit_jax.model.model import ClassInfo, Model
+from filit_jax.files import local_path
+from filit_jax.model.class_info import ClassInfo
+from filit_jax.model.file import check_storable
+from filit_jax.model.model import Model
 from filit_jax.nets.discriminator import DiscriminatorLayout, initial_discriminator
 from filit_jax.nets.generator import GeneratorLayout, initial_generator
+from filit_jax.outputs import Outputs
 from filit_jax.training import devices, loop, transfer
 from filit_jax.training.perception import load_perceptual, name_perceptual
 from filit_jax.training.recipe import Recipe, make_recipe
@@ -100,6 +104,7 @@ def train(
     steps: int | None = None,
     seed: int | None = None,
     workdir: str | Path | None = None,
+    force: bool = False,
 ) -> Model:
     """Trains a base on all of the data's classes.
 
@@ -109,21 +114,26 @@ def train(
       steps: in place of `config.train.steps`. With 0, the model is only initialised.
       seed: in place of `config.seed`.
       workdir: for checkpoints, logs and previews. A run that was begun there is resumed.
+      force: use a `workdir` that holds other files.
     """
+    require_dataset(dataset)
+    workdir = None if workdir is None else local_path(workdir)
     config = resolve(config, "train", steps, seed)
     model = initial_model(dataset, config)
-    if step_count(config.train, len(dataset), 1) == 0:
+    check_storable(model)
+    if step_count(config.train, len(dataset)) == 0:
         return model
     # Imported here because Orbax is slow to load, and an untrained model does not need it.
     from filit_jax.training.job import open_job
 
-    with open_job(workdir) as job, open_views(dataset, model.scale) as views:
+    outputs = Outputs(*input_files(config), force=force)
+    with open_job(workdir, outputs) as job, open_views(dataset, model.scale) as views:
         perceptual, weights = load_perceptual(model.perceptual, config.perceptual.weights)
         model = dataclasses.replace(model, perceptual=perceptual)
         settings = training_settings(dataset, config) | {"VGG's hash": perceptual.sha256}
         recipe, state, constants = starting_point(model, config, weights)
         state, batch_size = job.resume(state, settings, config.train.batch_size)
-        todo = range(int(state.step), step_count(config.train, len(dataset), batch_size))
+        todo = range(int(state.step), step_count(config.train, len(dataset)))
         if todo.start > todo.stop:
             raise FilitError(f"{workdir}: already at step {todo.start}, past {todo.stop}.")
 

@@ -13,6 +13,7 @@ import optax
 from flax import struct
 from ml_collections import ConfigDict
 
+from filit_jax.compilation import bounded_jit
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.pipeline import Crops, flip_table
 from filit_jax.data.scale import Scale, resize_labels, resize_photo
@@ -66,7 +67,7 @@ def _parallel_step(network: UNet, steps: int) -> Any:
     return jax.pmap(step, devices.AXIS, in_axes=(None, 0), out_axes=None, donate_argnums=0)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(bounded_jit, static=1)
 def _labels(network: UNet, params: dict, picture: jax.Array) -> jax.Array:
     with jax.default_matmul_precision("highest"):
         logits: Any = network.apply({"params": params}, picture[None] / 127.5 - 1)

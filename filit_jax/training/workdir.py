@@ -1,35 +1,45 @@
-"""A job's folder: one job at a time, and never under other settings than it began with."""
+"""A job's folder: how it is recognised, and that it keeps the settings that it began with."""
 
-import contextlib
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
 from ml_collections import ConfigDict
 
 from filit_jax.config import flatten
 from filit_jax.data.dataset import Dataset
 from filit_jax.errors import FilitError
+from filit_jax.files import read_json_object, real_path
 from filit_jax.model.tensors import digest
+from filit_jax.outputs import LOCK_NAME, FolderKind, Outputs
+
+_FINGERPRINT = "the data's fingerprint"
 
 
-@contextlib.contextmanager
-def claim(workdir: Path) -> Iterator[None]:
-    """Holds `workdir` against other jobs. The lock goes with the process, however that ends."""
-    lock = filelock.FileLock(workdir / ".lock", blocking=False)
-    try:
-        workdir.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except filelock.Timeout:
-        raise FilitError(f"{workdir}: another job is using this work directory.") from None
-    except OSError as error:
-        raise FilitError(f"{workdir}: cannot be written: {error.strerror}.") from error
-    try:
-        yield
-    finally:
-        lock.release()
+def _is_workdir(folder: Path) -> bool:
+    """Whether a pre-training run made this folder, or its checkpoints were copied there."""
+    sections = read_json_object(folder / "config.json").keys()
+    if {"generator", "perceptual", "train", "learn"} <= sections:
+        # A user's own copy of the settings has neither of these beside it.
+        return (folder / LOCK_NAME).exists() or (folder / "parameters.txt").exists()
+    notes = map(read_json_object, folder.glob("checkpoints/*/_strings.json"))
+    return any(_FINGERPRINT in str(note.get("about")) for note in notes)
+
+
+WORKDIR = FolderKind(
+    "a training run",
+    _is_workdir,
+    ("config.json", "parameters.txt", "checkpoints", "previews", "tensorboard"),
+)
+
+
+def check_workdir(outputs: Outputs, workdir: Path, out: Path) -> None:
+    """Refuses a work directory that must not be used, or that would be in the way of `out`."""
+    folder, model = outputs.folder(workdir, WORKDIR), real_path(out)
+    if folder.is_relative_to(model) or any(
+        model.is_relative_to(folder / name) for name in WORKDIR.entries
+    ):
+        raise FilitError(f"{out}: the work directory needs that name. Give the model another.")
 
 
 def fingerprint(dataset: Dataset) -> str:
@@ -50,7 +60,7 @@ def training_settings(dataset: Dataset, config: ConfigDict) -> dict[str, Any]:
         )
         and not key.endswith(free)
     }
-    return settings | {"the data's fingerprint": fingerprint(dataset)}
+    return settings | {_FINGERPRINT: fingerprint(dataset)}
 
 
 def default_workdir(out: Path, dataset: Dataset, config: ConfigDict) -> Path:

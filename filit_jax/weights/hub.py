@@ -4,19 +4,20 @@ import logging
 from pathlib import Path
 
 from filit_jax.errors import FilitError
+from filit_jax.files import local_path
 
 logger = logging.getLogger(__name__)
 
 
 def is_file_name(source: str) -> bool:
     """Whether `source` means a local file, rather than a repository on the hub."""
-    return source.endswith(".safetensors") or Path(source).expanduser().is_file()
+    return source.endswith(".safetensors") or local_path(source).is_file()
 
 
 def locate(source: str, setting: str) -> Path:
     """Returns the file that `source` names, fetching it once. `setting` is where users name it."""
     if is_file_name(source):
-        return Path(source).expanduser()
+        return local_path(source)
     import huggingface_hub
 
     try:

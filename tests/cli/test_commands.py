@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -25,8 +26,10 @@ def test_learning_changes_no_byte_of_older_pictures_across_processes(base_file, 
     stored, grown = base_file.read_bytes(), tmp_path / "grown.safetensors"
     shots = tiny.write(tiny.blocks("snow"), tmp_path / "shots")
     settings = [f"--set={s}" for s in tiny.SETTINGS if s.startswith("learn.")]
-    tiny.spawn("generate", base_file, data / "labels", "--out", tmp_path / "before")
-    tiny.filit(
+    # As users run XLA. The other tests turn its optimisation off.
+    optimised = os.environ | {"XLA_FLAGS": ""}
+    tiny.spawn("generate", base_file, data / "labels", "--out", tmp_path / "before", env=optimised)
+    tiny.spawn(
         "learn",
         base_file,
         shots,
@@ -39,8 +42,10 @@ def test_learning_changes_no_byte_of_older_pictures_across_processes(base_file, 
         "snow",
         "--class",
         "sky=dusk",
+        env=optimised,
     )
-    tiny.spawn("generate", grown, data / "labels", "--out", tmp_path / "after")
+    tiny.spawn("generate", grown, data / "labels", "--out", tmp_path / "after", env=optimised)
+    assert not filit_jax.compare(filit_jax.load(base_file), filit_jax.load(grown)).different
     assert len(pictures(tmp_path / "before")) == 3
     assert pictures(tmp_path / "before") == pictures(tmp_path / "after")
     assert base_file.read_bytes() == stored

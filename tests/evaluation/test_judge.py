@@ -4,15 +4,18 @@ import weakref
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy import ndimage
 
 import filit_jax
+from filit_jax.config import override
 from filit_jax.data.scale import Scale, resize_photo
 from filit_jax.errors import FilitError
 from filit_jax.evaluation import features
 from filit_jax.evaluation.features import Embedder
 from filit_jax.evaluation.judge import Judge
 from filit_jax.evaluation.observation import score
+from filit_jax.evaluation.segmentation import tally
 from filit_jax.sheets import save_png
 from filit_jax.training.segmenter import train_segmenter
 from tests import tiny
@@ -95,6 +98,7 @@ def test_pictures_are_let_go_and_their_features_are_cached(scored, tmp_path, mon
             alive.append(weakref.ref(picture))
             yield picture
 
+    (tmp_path / "cache").write_bytes(b"damaged" * 100)
     first = embedder.embed(pictures(), tmp_path / "cache")
     assert len(np.unique(first, axis=0)) == 11
     monkeypatch.delattr(features, "_features")
@@ -135,9 +139,33 @@ def test_evaluate_scores_a_model_with_our_segmenter_or_an_outside_one(base_file,
     assert "no prediction drawn/00000.png" in errors
 
 
-def test_without_a_training_part_no_photo_both_trains_and_tests_the_segmenter(base, scored):
-    protocol = filit_jax.evaluate(base, tiny.blocks(count=5), config=scored)["protocol"]
+def test_without_a_training_part_no_photo_both_trains_and_tests_the_segmenter(
+    base, scored, monkeypatch
+):
+    data, trained, tallied = tiny.blocks(count=5), set(), set()
+
+    def train(photos, *arguments):
+        trained.update(pair.labels().astype(int).tobytes() for pair in photos.pairs)
+        return train_segmenter(photos, *arguments)
+
+    def count(truth, *arguments):
+        tallied.add(truth.astype(int).tobytes())
+        return tally(truth, *arguments)
+
+    monkeypatch.setattr("filit_jax.experiment.judging.train_segmenter", train)
+    monkeypatch.setattr("filit_jax.evaluation.judge.tally", count)
+    protocol = filit_jax.evaluate(base, data, config=scored)["protocol"]
+    assert (len(trained), len(tallied), trained & tallied) == (3, 2, set())
     assert (protocol["segmenter"]["photos"], protocol["segmented_photos"]) == (3, 2)
+
+
+def test_pictures_are_scored_in_the_precision_that_is_set(base, scored, tmp_path):
+    settings = ["runtime.precision=bfloat16", "evaluation.segmenter.steps=0"]
+    data = tiny.blocks(count=2)
+    scores = filit_jax.evaluate(base, data, config=override(scored, settings), export=tmp_path)
+    assert scores["protocol"]["precision"] == "bfloat16"
+    expected = base.generate(data.pairs[0].labels(), name="00000", precision="bfloat16")
+    np.testing.assert_array_equal(Image.open(tmp_path / "pictures/drawn/00000.png"), expected)
 
 
 def test_a_class_that_the_model_lacks_is_named(base):

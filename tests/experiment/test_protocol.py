@@ -101,6 +101,32 @@ def test_a_run_goes_on_from_its_models_and_refuses_other_settings(folders, tmp_p
         protocol.run(override(config, ["learn.steps=7"]), tmp_path / "work")
 
 
+def test_a_run_of_release_0_1_goes_on_with_the_task_loss_that_it_began_with(folders, tmp_path):
+    tiny.write(tiny.blocks("sea"), folders / "shore")
+    settings = [*tiny.SETTINGS, "train.steps=2", f"data.root={folders}", "learn.anchor_weight=0"]
+    config = config_of("streets", *settings, "tasks.folders=('facades','shore')")
+    protocol.run(config, tmp_path / "work")
+    notes, task = tmp_path / "work/settings.json", tmp_path / "work/models/task02.safetensors"
+    recorded, masked = json.loads(notes.read_text()), task.read_bytes()
+    del recorded["learn.labelled_only"], recorded["baselines.oracle_epochs"]
+    notes.write_text(json.dumps(recorded))
+    for _ in range(2):
+        task.unlink()
+        protocol.run(override(config, ["learn.labelled_only=false"]), tmp_path / "work")
+        assert task.read_bytes() == masked
+
+
+def test_the_papers_configs_train_as_its_supplement_says():
+    config = config_of("coco_stuff")
+    epochs = {each.name: each.config(config).train.epochs for each in choose_variants(config)}
+    longer = {name for name, count in epochs.items() if count == 100}
+    assert longer == {"spade", "cc-fpse", "clade", "oasis"}
+    assert set(epochs.values()) == {50, 100}
+    for name in ("ade20k", "coco_stuff", "cross_domain", "fashion"):
+        assert not config_of(name).learn.labelled_only
+    assert config_of("cross_domain").tasks.folder_test == 100
+
+
 def test_the_recall_notices_forgetting(folders, tmp_path, monkeypatch):
     def careless(_, model, *arguments):
         grown = filit_jax.learn(model, *arguments, steps=0)
@@ -166,6 +192,9 @@ def test_a_wrong_variant_is_refused_before_any_work(setting, message, tmp_path):
     ("flags", "message"),
     [
         ([], "--config.data.root"),
+        (["--config=absent.py"], "absent.py: there is no such config file"),
+        (["--config", "gs://bucket/a.py"], "is a URL"),
+        (["--workdir=gs://bucket/run"], "is a URL"),
         (["--config.trian.steps=1"], "trian"),
         (["--config.train.flip", "false"], "'false'"),
     ],

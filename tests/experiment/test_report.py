@@ -21,18 +21,19 @@ from tests import tiny
 NAME = "<b>snow"
 
 
-def test_an_experiment_is_scored_reported_and_resumed(scored, tmp_path, caplog):
+def test_an_experiment_is_scored_reported_and_resumed(scored, tmp_path, caplog, monkeypatch):
     parts = [tiny.blocks(thing, 8, seed=n) for n, thing in enumerate(("brick", NAME))]
     data = joined(parts, [*parts[0].classes, NAME])
     photos, maps = zip(*((pair.photo(), pair.labels()) for pair in data.pairs), strict=True)
     tiny.write(data.from_arrays(data.classes, photos, maps), tmp_path / "data/things")
-    tiny.write(tiny.blocks("sea", 5), tmp_path / "data/shore")
+    tiny.write(tiny.blocks("sea", 9), tmp_path / "data/shore")
     settings = [f"data.root={tmp_path / 'data'}", "data.base=things", f"tasks.classes='{NAME}'"]
     settings += [
         "tasks.shots=3",
         "tasks.base_test=4",
         "tasks.folders='shore'",
         "tasks.folder_shots=3",
+        "tasks.folder_test=2",
     ]
     settings += [
         "train.steps=12",
@@ -53,7 +54,10 @@ def test_an_experiment_is_scored_reported_and_resumed(scored, tmp_path, caplog):
             assert list(last[name][0]["forgetting"][scope].values()) == [0, 0, 0, 0, pictures]
     forgot = last["sft"][0]["forgetting"]["all"]
     assert forgot["changed_pictures"] == 4 and forgot["frechet"] != 0
-    assert last["filit"][0]["tasks"]["new"]["samples"] == 5 + 2
+    assert last["filit"][0]["tasks"]["new"]["samples"] == 5
+    assert last["filit"][0]["by_stage"]["2"]["all"]["samples"] == 2
+    assert list(last["filit"][0]["classes"]) == [NAME, "sea"]
+    assert "Task 2, shore, on 2 test maps" in [table["title"] for table in report["tables"]]
     assert last["filit"][0]["donors"]["sea"] == "sky"
     assert report["protocol"]["test_photos"] == [4, 5, 2]
 
@@ -84,6 +88,16 @@ def test_an_experiment_is_scored_reported_and_resumed(scored, tmp_path, caplog):
     assert again["tables"][:4] == report["tables"][:4]
     with pytest.raises(FilitError, match=r"baselines\.piggyback\.width was 0 and is now 8"):
         protocol.run(override(config, ["baselines.piggyback.width=8"]), work)
+
+    # Another machine rounds otherwise, which is no forgetting. Fewer variants get another report.
+    generate, full = filit_jax.Model.generate, results.report.read_bytes()
+    monkeypatch.setattr(filit_jax.Model, "generate", lambda *a, **k: generate(*a, **k) ^ 1)
+    next(work.glob("scores/*/filit/02.json")).unlink()
+    fewer = override(config, ["experiment.variants='filit'", "experiment.repeated=()"])
+    second = protocol.run(fewer, work).report
+    assert (second.name, results.report.read_bytes()) == ("report-2.html", full)
+    (run,) = json.loads(second.with_suffix(".json").read_text())["variants"]["filit"]["runs"]
+    assert list(run["points"][-1]["forgetting"]["all"].values()) == [0, 0, 0, 0, 4]
 
 
 def test_fewer_shots_are_a_subset_of_more_and_the_oracle_gets_them_all(tmp_path):

@@ -8,7 +8,11 @@ import safetensors.numpy
 from PIL import Image
 
 import filit_jax
+from filit_jax import starter
 from filit_jax.errors import FilitError
+from filit_jax.model import file as model_file
+from filit_jax.model.class_info import ClassInfo
+from filit_jax.nets.generator import GeneratorLayout
 from tests import tiny
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -37,6 +41,30 @@ def test_format_1_still_opens_draws_and_learns():
     )
 
 
+def test_a_later_field_changes_no_stored_model_until_it_is_used(tmp_path, monkeypatch):
+    def extended(kind):
+        return dataclasses.make_dataclass("Later", [("later", int, 0)], bases=(kind,), frozen=True)
+
+    with monkeypatch.context() as later_release:
+        later_release.setattr(model_file, "GeneratorLayout", extended(GeneratorLayout))
+        later_release.setattr("filit_jax.model.container.ClassInfo", extended(ClassInfo))
+        for path in (starter.MODEL, FIXTURES / "model-format-1.safetensors"):
+            model = filit_jax.load(path)
+            assert model.generator_layout.later == model.class_info[0].later == 0
+            filit_jax.save(model, tmp_path / "again", force=True)
+            assert (tmp_path / "again").read_bytes() == path.read_bytes()
+        pack = FIXTURES / "pack-format-1.safetensors"
+        filit_jax.save_pack(filit_jax.load_pack(pack), tmp_path / "pack")
+        assert (tmp_path / "pack").read_bytes() == pack.read_bytes()
+
+        layout = dataclasses.replace(model.generator_layout, later=1)
+        filit_jax.save(dataclasses.replace(model, generator_layout=layout), tmp_path / "used")
+        used = filit_jax.load(tmp_path / "used")
+        assert used.generator_layout.later == 1 and used.base_hash != model.base_hash
+    with pytest.raises(FilitError, match=r"has the field 'later'.*Upgrade"):
+        filit_jax.load(tmp_path / "used")
+
+
 def edit(path, change):
     with safetensors.safe_open(path, "numpy") as file:
         header = json.loads(file.metadata()["filit_jax"])
@@ -49,6 +77,7 @@ DAMAGE = {
     "cut short, or not a safetensors file": lambda path: path.read_bytes()[:-100],
     "not a safetensors file": lambda path: b"\x80\x04a pickle",
     "not a filit_jax model": lambda path: safetensors.numpy.save({"x": np.zeros(1)}),
+    "RecursionError": lambda path: safetensors.numpy.save({}, {"filit_jax": "[" * 100_000}),
     "format 2 is newer": lambda path: edit(path, lambda h, t: h.update(format=2)),
     "lists 3 classes, but its tables have 4": lambda path: edit(
         path, lambda h, t: h["classes"].pop()

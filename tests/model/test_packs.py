@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 import filit_jax
+from filit_jax.data.dataset import Dataset
 from filit_jax.errors import FilitError
+from filit_jax.model.editing import influenced
 from tests import tiny
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -52,6 +54,37 @@ def test_a_pack_is_its_rows_and_a_short_record(snowy, tmp_path):
     assert len(content) - 8 - length == 4 * snowy.parameters_per_class
     header = json.loads(json.loads(content[8 : 8 + length])["__metadata__"]["filit_jax"])
     assert set(header) == {"kind", "format", "base_hash", "classes", "classes_hash"}
+
+
+def test_a_pack_names_no_class_that_it_leaves_out(base, coast, tmp_path):
+    model = filit_jax.blend(coast, "snow", "grass", "frost")
+    model = filit_jax.learn(model, tiny.blocks("snow"), classes={"snow": "ice"}, steps=0)
+    filit_jax.save_pack(filit_jax.pack(model, ["sea", "frost", "ice"]), tmp_path / "pack")
+    assert b"snow" not in (tmp_path / "pack").read_bytes()
+    assert filit_jax.load_pack(tmp_path / "pack").class_info[1].blended_from == ("grass",)
+    assert filit_jax.pack(model, ["sea", "snow"]).class_info[0].learned_beside == ("snow",)
+    filit_jax.save(filit_jax.forget(model, ["snow"]), tmp_path / "model")
+    assert b"snow" not in (tmp_path / "model").read_bytes()
+
+    # Release 0.1.0 wrote such packs.
+    telling = dataclasses.replace(filit_jax.pack(coast, ["sea"]), class_info=coast.class_info[-1:])
+    assert filit_jax.add(base, telling).class_info[-1].learned_beside == ()
+
+
+def test_thousands_of_classes_record_only_what_their_own_shots_showed(base, tmp_path):
+    names = ["unlabelled", *(f"a long name for class number {n}" for n in range(3000))]
+    crowd = np.arange(1, 2999).reshape(2, -1)
+    maps = [*np.resize(crowd, (12, 16, 16)), np.tile([2999, 3000], (16, 8))]
+    shots = Dataset.from_arrays(names, [np.zeros((16, 16, 3), np.uint8)] * 13, maps)
+    grown = filit_jax.learn(base, shots, tiny.config("learn.zoom=false"), steps=0)
+    filit_jax.save(grown, tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 10e6
+    loaded = filit_jax.load(tmp_path / "model")
+    assert loaded.class_info == grown.class_info
+    assert loaded.class_info[-1].learned_beside == (names[-2],)
+    # The first class has no room to list the 200th, which shares its photo.
+    traces = influenced(loaded, [names[200]])
+    assert names[1] in traces and names[-1] not in traces
 
 
 def test_a_wrong_base_a_clash_and_damage_are_refused(base, snowy, base_file, tmp_path):

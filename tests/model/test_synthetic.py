@@ -2,17 +2,16 @@ import json
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import filit_jax
 from filit_jax.data.collage import set_into
 from filit_jax.data.writing import class_list
+from filit_jax.model.synthetic import SyntheticFolder
 from filit_jax.readers.legends import read_legend
 from filit_jax.readers.tree import File
+from filit_jax.sheets import save_png
 from tests import tiny
-
-
-def contents(folder):
-    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 
 
 def test_a_synthetic_folder_is_a_data_set_and_resumes(base, base_file, tmp_path):
@@ -33,20 +32,45 @@ def test_a_synthetic_folder_is_a_data_set_and_resumes(base, base_file, tmp_path)
             pair.photo(), base.generate(pair.labels(), entry["seed"], name=entry["map"])
         )
 
-    whole = contents(out)
+    whole = tiny.contents(out)
     manifest.write_text("\n".join(lines[:4])[:-9])
     (out / json.loads(lines[4])["image"]).unlink()
     assert tiny.filit(*command).stdout == "3 read, 3 written, 3 already there, 0 failed.\n"
-    assert contents(out) == whole
+    assert tiny.contents(out) == whole
 
     filit_jax.save(filit_jax.blend(base, "sky", "grass", "haze"), tmp_path / "other")
     for arguments, message in [
         ((*command[:-1], 9), "another map or seed"),
         (("generate", tmp_path / "other", *command[2:]), "begun with another model"),
-        ((*command[:3], "--dataset", "--out", data), "a folder of its own"),
+        ((*command[:3], "--dataset", "--out", data), "needs a folder of its own"),
     ]:
         assert message in tiny.filit(*arguments, status=1).stderr
-    assert contents(out) == whole
+    assert tiny.contents(out) == whole
+
+
+def test_labels_show_what_was_drawn(base_file, tmp_path, monkeypatch):
+    labels = np.ones((160, 240), np.uint8)
+    labels[83:] = 2
+    expected = np.repeat([1, 2], 80)[:, None].repeat(240, 1)  # A drawn pixel is 10 x 10 of these.
+    labels[20:120, 100:103] = 3
+    save_png(tmp_path / "maps/pole.png", labels)
+    (tmp_path / "maps/classes.txt").write_text("1 sky\n2 grass\n3 brick\n")
+
+    def written(out, *options):
+        command = "generate", base_file, tmp_path / "maps", "--dataset", "--out", tmp_path / out
+        errors = tiny.filit(*command, *options).stderr
+        return np.asarray(Image.open(tmp_path / out / "labels/pole.png")), errors
+
+    found, errors = written("scaled")
+    np.testing.assert_array_equal(found, expected)
+    assert "'brick' is too small to be drawn" in errors
+    np.testing.assert_array_equal(written("native", "--native")[0], labels)
+
+    with monkeypatch.context() as release_0_1:
+        release_0_1.setattr(SyntheticFolder, "_as_drawn", lambda self, labels: labels)
+        np.testing.assert_array_equal(written("older")[0], labels)
+    written("older")
+    assert tiny.contents(tmp_path / "older") == tiny.contents(tmp_path / "scaled")
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -13,6 +13,7 @@ import tensorflow_datasets as tfds
 from filit_jax.errors import FilitError
 from filit_jax.readers import tfds_builders
 from filit_jax.readers.sources import open_source
+from filit_jax.training.workdir import fingerprint
 from tests.readers.made_up import named, photo_of, scene, with_palette, write, write_ade20k, zipped
 
 
@@ -66,6 +67,25 @@ def test_our_builder_gives_what_the_folder_holds_also_in_a_worker(ade, tmp_path)
     found = open_source(str(ade), tfds="ade20k_semantic", tfds_dir=str(tmp_path / "tfds"))
     assert_same(pickle.loads(pickle.dumps(found)), open_source(str(ade)))
     assert "tensorflow" not in sys.modules
+
+
+def test_without_preparing_the_data_is_read_in_place_and_nothing_is_downloaded(ade, tmp_path):
+    options = {"tfds": "ade20k_semantic", "tfds_dir": str(tmp_path / "tfds")}
+    in_place = open_source(str(ade), prepare=False, **options)
+    with pytest.raises(FilitError, match="a dry run downloads nothing"):
+        open_source("", prepare=False, download=True, **options)
+    assert not (tmp_path / "tfds").exists()
+    prepared = open_source(str(ade), **options)
+    assert_same(in_place, prepared)
+    assert list(map(fingerprint, in_place)) == list(map(fingerprint, prepared))
+
+
+def test_a_url_is_refused_before_tfds_sees_it(ade, monkeypatch):
+    monkeypatch.setattr("filit_jax.readers.tfds_records.BUILDERS", None)
+    monkeypatch.setattr(tfds.core.constants, "DATA_DIR", "gs://bucket/default")
+    for root, folder in ((str(ade), "gs://bucket/tfds"), ("gs://bucket/ade", "."), (str(ade), "")):
+        with pytest.raises(FilitError, match="is a URL"):
+            open_source(root, tfds="ade20k_semantic", tfds_dir=folder)
 
 
 def test_a_copy_prepared_from_other_files_is_not_reused(ade, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from filit_jax.errors import FilitError
-from filit_jax.sheets import save_png
+from filit_jax.sheets import DRAWN, save_png
 from tools import study
 
 
@@ -15,7 +15,7 @@ def test_a_rater_who_likes_bright_pictures_prefers_the_bright_method(page, tmp_p
     for number in range(8):
         for method, shade in (("bright-method", 200), ("dark-method", 50)):
             picture = np.full((4, 4, 3), 10 if (number, shade) == (0, 200) else shade, np.uint8)
-            save_png(tmp_path / method / f"{number}.png", picture, drawn=shade == 200)
+            save_png(tmp_path / method / f"{number}.png", picture, DRAWN if shade == 200 else "")
     text, key = study.make(tmp_path / "bright-method", tmp_path / "dark-method", None, 50)
     assert "-method" not in text and sum(key["first"]) == 4
     (tmp_path / "page.html").write_text(text)
@@ -58,3 +58,19 @@ def test_the_interval_is_wilsons_unless_raters_differ(tmp_path):
 def test_wrong_answers_are_refused(choices, name, message, tmp_path):
     with pytest.raises(FilitError, match=message):
         tallied([choices], tmp_path, name)
+
+
+def test_a_page_replaces_only_a_page(tmp_path, monkeypatch, capsys):
+    for method in "ab":
+        save_png(tmp_path / method / "0.png", np.zeros((8, 8, 3), np.uint8))
+    monkeypatch.chdir(tmp_path)
+
+    def make(out, key):
+        monkeypatch.setattr("sys.argv", f"study make a b --count 1 --out {out} --key {key}".split())
+        study.main()
+
+    make("page.html", "first.json")
+    make("page.html", "second.json")
+    with pytest.raises(SystemExit):
+        make("first.json", "third.json")
+    assert "first.json: exists, and is not a study's page" in capsys.readouterr().err

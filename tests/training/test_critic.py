@@ -86,4 +86,4 @@ def test_the_critics_losses_and_gradients_equal_pytorchs():
     ):
         theirs = torch.autograd.grad(total, jax.tree.leaves(leaves))
         ours = jax.tree.leaves(torch_baseline.to_torch(ours))
-        tiny.assert_close([x.numpy() for x in ours], [x.numpy() for x in theirs], 2e-3)
+        tiny.assert_close([x.numpy() for x in ours], [x.numpy() for x in theirs], 2e-3, 1e-5)

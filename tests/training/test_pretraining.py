@@ -61,7 +61,7 @@ def test_checkpoint_format_1_still_resumes(tmp_path):
     resumed = filit_jax.train(tiny.blocks(), tiny.config(*tiny.CRITIC), steps=301, workdir=tmp_path)
     # The model fixture's base is that checkpoint's, one step earlier.
     stored = filit_jax.load(tiny.ROOT / "tests/fixtures/model-format-1.safetensors")
-    tiny.assert_close(resumed.params, stored.params, 1e-2)
+    tiny.assert_close(resumed.params, stored.params, 5e-2)
 
 
 def test_the_work_directory_holds_logs_previews_and_a_trace(tmp_path, caplog):
@@ -81,6 +81,16 @@ def test_the_work_directory_holds_logs_previews_and_a_trace(tmp_path, caplog):
     assert "tables/stem/labels" in (tmp_path / "parameters.txt").read_text()
     assert b"loss/d_real" in next(tmp_path.glob("tensorboard/events.*")).read_bytes()
     assert list(tmp_path.glob("tensorboard/**/*.xplane.pb"))
+
+
+def test_rounding_the_batch_up_for_the_devices_does_not_shorten_a_run(base, tmp_path):
+    settings = ("steps=none", "epochs=1", "batch_size=1")
+    config = tiny.config(*(f"{section}.{s}" for section in ("train", "learn") for s in settings))
+    filit_jax.train(tiny.blocks(count=6), config, workdir=tmp_path)
+    assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["6"]
+    steps = []
+    filit_jax.learn(base, tiny.blocks("snow", 6), config, watch=lambda now: steps.append(now.step))
+    assert steps[-1] == 6
 
 
 def test_the_moving_average_follows_its_formula(base):

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from filit_jax.config import preset
-from filit_jax.model.model import ClassInfo
+from filit_jax.model.class_info import ClassInfo
 from filit_jax.nets.compute import choose_compute
 from filit_jax.nets.generator import draw_noise
 from filit_jax.training import devices, learning, losses, pretraining
@@ -64,7 +64,7 @@ def with_new_class(batch):
 def test_one_and_two_devices_agree(start, base, batch):
     batch = with_new_class(batch) if start is start_learning else batch
     for one, two in zip(run(*start(base), batch), run(*start(base), batch, 2), strict=True):
-        tiny.assert_close(two, one)
+        tiny.assert_close(two, one, zero=1e-5)
 
 
 @pytest.mark.parametrize("form", ["figure", "factored"])
@@ -95,14 +95,14 @@ def test_losses_and_gradients_equal_the_pytorch_baselines(form, base, batch):
     for ours, loss, weights in ((g, g_loss, {n: trainer.g[n] for n in g}), (d, d_loss, trainer.d)):
         theirs = torch.autograd.grad(loss, jax.tree.leaves(weights))
         ours = jax.tree.leaves(torch_baseline.to_torch(ours))
-        tiny.assert_close([x.numpy() for x in ours], [x.numpy() for x in theirs], 1e-3)
+        tiny.assert_close([x.numpy() for x in ours], [x.numpy() for x in theirs], 1e-3, 1e-5)
 
 
 def test_the_accelerators_forms_with_rematerialisation_give_the_same(base, batch):
     recipe, *rest = start_pretraining(base)
     other = dataclasses.replace(recipe, compute=choose_compute("float32", True, "tpu"))
     for got, expected in zip(run(other, *rest, batch), run(recipe, *rest, batch), strict=True):
-        tiny.assert_close(got, expected)
+        tiny.assert_close(got, expected, zero=1e-5)
 
 
 def test_bfloat16_keeps_float32_results_close_to_the_exact_ones(base, batch):
@@ -130,6 +130,19 @@ def test_learning_computes_no_gradient_for_frozen_parts(base, batch):
     g, d, statistics, _ = run(*start_learning(base), batch)
     assert (set(g), set(d)) == ({"modulation"}, {"encoder", "head", "critic"})
     tiny.assert_same_bits(statistics, base.batch_stats)
+
+
+def test_the_papers_task_loss_is_its_pretraining_loss(base, batch):
+    paper = preset("paper").learn
+    settings = [f"learn.{key}={paper[key]}" for key in ("labelled_only", "anchor_weight")]
+    config = every_loss(*settings, "train.critic_weight=0", "learn.critic_weight=0")
+    config.learn.perceptual_weight = config.train.perceptual_weight
+    recipe, *rest = pretraining.starting_point(base, config, {})
+    expected = run(dataclasses.replace(recipe, live_statistics=False), *rest, batch)
+    found = run(*learning.starting_point(base, 4, config, {}), batch)
+    assert not batch["labels"].all()
+    tiny.assert_close(found[3], expected[3], 1e-5)
+    tiny.assert_close(found[0]["modulation"], expected[0]["modulation"])
 
 
 def test_in_learning_unlabelled_pixels_count_in_no_loss(base, batch):

@@ -83,7 +83,7 @@ def failures(examiner: Examiner, chain: Chain, stages: list[Stage], classes: dic
     """Returns the new `classes` whose objects have the worst KID, beside their shots."""
     judge = examiner.judge
     ((_, model),) = collections.deque(chain.models(), 1)
-    draw = drawing_with(model, judge.classes)
+    draw = drawing_with(model, judge.classes, judge.precision)
 
     def largest(data: Dataset, name: str, count: int) -> list[View]:
         data = data.in_rows_of(judge.classes)

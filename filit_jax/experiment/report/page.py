@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +12,13 @@ import numpy as np
 from ml_collections import ConfigDict
 
 import filit_jax
-from filit_jax.config import flatten
+from filit_jax.config import PATH_SETTINGS, flatten
 from filit_jax.experiment.chain import Chain
 from filit_jax.experiment.report import galleries, plots, tables
 from filit_jax.experiment.scoring import Examiner
 from filit_jax.experiment.stages import Stage
-from filit_jax.files import write_atomically, write_json
+from filit_jax.files import read_json_object, write_atomically, write_json
 from filit_jax.sheets import encode_png
-
-# A report gets passed around, and these say where things lie on its maker's machine.
-_PATHS = (
-    "data.root",
-    "data.tfds_dir",
-    "perceptual.weights",
-    "evaluation.inception",
-    "evaluation.predictions",
-)
 
 
 def _numbers(
@@ -44,9 +36,11 @@ def _numbers(
         "software": f"filit_jax {filit_jax.__version__}, jax {jax.__version__}",
         "device": jax.local_devices()[0].device_kind,
         "paper": config.experiment.paper,
-        "settings": {key: value for key, value in flatten(config).items() if key not in _PATHS},
+        # A report gets passed around, and paths say where things lie on its maker's machine.
+        "settings": {k: v for k, v in flatten(config).items() if k not in PATH_SETTINGS},
         "protocol": examiner.protocol,
         "stages": [{"name": s.name, "train": len(s.train), "test": len(s.test)} for s in stages],
+        "apart": list(examiner.apart),
         "ceiling": examiner.ceiling(),
         "variants": variants,
     }
@@ -59,13 +53,28 @@ def _address(content: bytes | np.ndarray) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
+def _report_path(report: dict[str, Any], workdir: Path) -> Path:
+    """Returns the first of report.json, report-2.json and on whose rows `report` would not lose."""
+
+    def is_replaceable(path: Path) -> bool:
+        old = read_json_object(path)
+        if not old:
+            return not path.exists()
+        tasks = [[stage["name"] for stage in each.get("stages", ())] for each in (old, report)]
+        return tasks[0] == tasks[1] and old["variants"].keys() <= report["variants"].keys()
+
+    names = itertools.chain(["report"], (f"report-{number}" for number in itertools.count(2)))
+    return next(filter(is_replaceable, (workdir / f"{name}.json" for name in names)))
+
+
 def write_report(
     examiner: Examiner, chains: list[Chain], stages: list[Stage], config: ConfigDict, workdir: Path
 ) -> Path:
     """Scores what is not yet scored, writes both files, and returns the page's path."""
     report = _numbers(examiner, chains, stages, config)
     shown = tables.report_tables(report)
-    write_json(workdir / "report.json", report | {"tables": list(map(dataclasses.asdict, shown))})
+    path = _report_path(report, workdir)
+    write_json(path, report | {"tables": list(map(dataclasses.asdict, shown))})
     classes = report["variants"][chains[0].variant.name]["runs"][0]["points"][-1]["classes"]
     sheets = [
         *galleries.comparisons(examiner, chains, stages, len(config.tasks.folders)),
@@ -77,9 +86,10 @@ def write_report(
         report=report,
         name=workdir.resolve().name,
         tables=shown,
+        pooled_maps=sum(len(stages[number].test) for number in examiner.headline),
         plots=[svg for shape in ("S2", "S5") if (svg := plots.plot(report, shape))],
         galleries=[sheet for sheet in sheets if sheet.rows],
         protocol=flatten(report["protocol"]),
     )
-    write_atomically(workdir / "report.html", page.encode(errors="replace"))
-    return workdir / "report.html"
+    write_atomically(path.with_suffix(".html"), page.encode(errors="replace"))
+    return path.with_suffix(".html")

@@ -108,6 +108,18 @@ def _score_table(report: dict, shape: str, scope: str) -> Table:
     return Table(title, ["Method", *(headings[key] for key in keys)], rows, tuple(quoted))
 
 
+def _apart_table(report: dict, stage: int) -> Table:
+    """Returns the last models' scores on a task that the other tables do not pool."""
+    keys = [key for key in _KEYS if key not in _RATES]
+    rows = []
+    for variant in report["variants"].values():
+        runs = [last["by_stage"][str(stage)]["all"] for last in _finals(variant)]
+        rows.append([variant["title"], *(_cell(runs, key) for key in keys)])
+    headings, about = _headings(report["protocol"]["names"]), report["stages"][stage]
+    title = f"Task {stage}, {about['name']}, on {about['test']:,} test maps"
+    return Table(title, ["Method", *(headings[key] for key in keys)], rows)
+
+
 def _size_table(report: dict) -> Table:
     last, added = len(report["stages"]) - 1, len(report["protocol"]["new_classes"])
     rows, quoted = [], []
@@ -158,4 +170,5 @@ def report_tables(report: dict) -> list[Table]:
         shapes.insert(0, "S2")
     scopes = ["all", "new"] if report["protocol"]["new_classes"] else ["all"]
     tables = [_score_table(report, shape, scope) for shape in shapes for scope in scopes]
+    tables += [_apart_table(report, stage) for stage in report["apart"]]
     return [*tables, _size_table(report), *[_class_table(report)] * (len(scopes) - 1)]

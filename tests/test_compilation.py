@@ -1,0 +1,113 @@
+"""Compiled programs: how many stay loaded, their cache, and what they draw in real processes."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from filit_jax.compilation import MAX_PROGRAMS, bounded_jit
+from tests import tiny
+
+
+def python(program, *arguments, **variables):
+    environment = os.environ | {"PYTHONPATH": str(tiny.ROOT)} | variables
+    done = subprocess.run(
+        [sys.executable, "-c", program, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=environment,
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def loaded_programs():
+    import jax.extend
+
+    return len(jax.extend.backend.get_backend().live_executables())
+
+
+def test_only_the_programs_last_used_stay_loaded():
+    traced = []
+
+    def scaled(factor, x):
+        traced.append(len(x))
+        return factor * x
+
+    function, before = bounded_jit(scaled, static=1), loaded_programs()
+    for length in range(2, 3 * MAX_PROGRAMS):
+        assert function(3, np.ones(length)).tolist() == [3] * length
+        function(3, np.ones(1))
+    assert loaded_programs() - before <= MAX_PROGRAMS
+    assert traced.count(1) == 1
+
+
+def test_drawing_many_sizes_releases_their_programs(base, monkeypatch):
+    from filit_jax.model import drawing
+
+    monkeypatch.setattr("filit_jax.compilation.MAX_PROGRAMS", 1)
+    monkeypatch.setattr(drawing, "_compiled_render", bounded_jit(drawing.render, static=2))
+    counts = []
+    for width in (16, 24, 32):
+        base.generate(np.ones((16, width), int), native=True)
+        counts.append(loaded_programs())
+    assert counts[2] <= counts[0]
+
+
+CACHED = """
+from filit_jax import runtime
+runtime.tune_process()
+import jax, numpy as np
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+hits = []
+jax.monitoring.register_event_listener(lambda event, **_: hits.append(event.endswith("cache_hits")))
+for function in (jax.numpy.sin, jax.numpy.cos, jax.numpy.exp):
+    function(np.ones(3))
+print(sum(hits))
+"""
+
+
+def test_a_damaged_cache_is_rebuilt(tmp_path):
+    assert python(CACHED, FILIT_CACHE=str(tmp_path)).stdout == "0\n"
+    cut, timeless, removed = sorted(tmp_path.glob("compiled/*-cache"), key=os.path.getmtime)
+    cut.write_bytes(cut.read_bytes()[:50])
+    Path(str(timeless).removesuffix("cache") + "atime").unlink()
+    removed.unlink()
+    repaired = python(CACHED, FILIT_CACHE=str(tmp_path))
+    assert (repaired.stdout, repaired.stderr) == ("1\n", "")
+    assert python(CACHED, FILIT_CACHE=str(tmp_path)).stdout == "3\n"
+
+
+DRAW = """
+import hashlib, json, sys
+import numpy as np
+import filit_jax
+from filit_jax.model import drawing
+
+# Before rounding to grey levels, which hides all but one difference in thousands.
+drawing.as_pixels = lambda pictures: pictures[0]
+drawing.resize_photo = lambda picture, shape: picture
+labels = np.random.default_rng(0).integers(0, 12, (8, 12)).repeat(16, 0).repeat(16, 1)
+pictures = [filit_jax.load(path).generate(labels) for path in sys.argv[1:]]
+assert all(picture.dtype == np.float32 for picture in pictures)
+print(json.dumps([hashlib.sha256(picture.tobytes()).hexdigest() for picture in pictures]))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="was measured only on Linux")
+def test_recall_is_exact_when_fully_optimised_and_on_any_number_of_threads(tmp_path):
+    """The other tests run XLA at optimisation level 0, which users never do."""
+    import filit_jax
+
+    starter = filit_jax.load("starter")
+    for number in range(40):
+        starter = filit_jax.blend(starter, "road", "tree", f"lawn {number}")
+    filit_jax.save(starter, tmp_path / "grown")
+    users = {"XLA_FLAGS": "", "JAX_NUM_CPU_DEVICES": "1", "JAX_DEFAULT_MATMUL_PRECISION": "default"}
+    one = json.loads(python(DRAW, "starter", PJRT_NPROC="1", **users).stdout)
+    three = json.loads(python(DRAW, tmp_path / "grown", "starter", PJRT_NPROC="3", **users).stdout)
+    assert three == one * 2
