@@ -100,7 +100,8 @@ def _print(report: dict[str, Any]) -> None:
     for name, each in shown.items():
         padded = printable(name) + " " * (width - cell_len(printable(name)))
         numbers = f"{each['images']:7,}  {each['pixels']:15,}  {each['pixels'] / total:7.2%}"
-        typer.echo(f"{padded}  {numbers}{'  new' * (name in new)}")
+        mark = "  new" if name in new else ""
+        typer.echo(f"{padded}  {numbers}{mark}")
     if shown:
         typer.echo()
     if "new_classes" in report:

@@ -14,6 +14,7 @@ from filit_jax.readers.formats.listing import Item, Listing
 from filit_jax.readers.images import read_photo
 from filit_jax.readers.index import Facts, index
 from filit_jax.readers.masks import Labels, MaskFile
+from filit_jax.readers.notes import Note, summarise
 from filit_jax.readers.tree import Blob
 
 _Measured = Sequence[tuple[Item, Facts]]
@@ -70,14 +71,17 @@ def check_pairs(listing: Listing, items: Sequence[Item], where: str, key: str) -
     )
     renumbered, differing = _compare_palettes(measured)
     errors += renumbered
-    warnings = [*differing, *_doubts(measured, classes)]
+    notes = summarise((item.title, Note(*note)) for item, facts in measured for note in facts.notes)
+    warnings = [*notes, *differing, *_doubts(measured, classes)]
     if not errors and not pixels.sum(axis=0)[1:].any():
-        errors.append(f"{where}: no label map has a pixel of any class; all is unlabelled.")
+        nothing = f"{where}: no label map has a pixel of any class; all is unlabelled."
+        likely_cause = [*notes, *listing.warnings][:1]
+        errors.append(" ".join([nothing, *likely_cause]))
     return Checked(Dataset(classes, pairs, pixels, mirror_pairs(classes)), errors, warnings)
 
 
 def unique_names(names: Sequence[str]) -> list[str]:
-    """Numbers repeated names, those too that only a case-blind file system would confuse."""
+    """Adds ~2, ~3 and so on to repeated names. Case is ignored, as some file systems ignore it."""
     reserved = {name.casefold() for name in names}
     copies: dict[str, int] = {}
     result = []
@@ -90,17 +94,20 @@ def unique_names(names: Sequence[str]) -> list[str]:
     return result
 
 
+def snapped_pixels(count: int) -> str:
+    """Says that soft edges were made hard."""
+    return f"snapped {counted(count, 'blended pixel')} along edges to a neighbouring class."
+
+
 def _misfit(item: Item, facts: Facts) -> str:
-    (height, width), (photo_height, photo_width, orientation) = facts.size, facts.photo
-    turned = orientation > 4 and same_shape(facts.size, (photo_width, photo_height))
+    height, width = facts.size
+    photo_height, photo_width, orientation = facts.photo
+    cause = ", a different aspect ratio."
+    if orientation > 4 and same_shape(facts.size, (photo_width, photo_height)):
+        cause = " once turned upright by its EXIF tag. Turn the map as the photo is turned."
     return (
-        f"{printable(item.source)}: the label map is {width} x {height}, but {item.photo} is "
-        f"{photo_width} x {photo_height}"
-        + (
-            " once turned upright by its EXIF tag. Turn the map likewise, or remove the tag."
-            if turned
-            else ", a different aspect ratio."
-        )
+        f"{item.title}: the label map is {width} x {height}, but {item.photo} is "
+        f"{photo_width} x {photo_height}{cause}"
     )
 
 
@@ -117,7 +124,7 @@ def _compare_palettes(measured: _Measured) -> tuple[list[str], list[str]]:
             colour = tuple(rgb)
             usual, example = first.setdefault((legend, value), (colour, item))
             usual_value, witness = places.setdefault((legend, colour), (value, item))
-            # Two classes may share a colour, but then neither index ever shows another.
+            # Both must differ, since two classes that always share one colour are no fault.
             if usual != colour and usual_value != value:
                 errors.append(
                     f"{printable(item.source)}: its palette has the colour {colour} at index "
@@ -139,13 +146,16 @@ def _doubts(measured: _Measured, classes: Sequence[str]) -> Iterator[str]:
             f"{some([item.source for item, _ in whites], 1)}: black and white, so 255 is read as "
             f"{quoted(whites[0][1].white)}."
         )
+    if snapped := [(item, facts) for item, facts in measured if facts.snapped]:
+        total = sum(facts.snapped for _, facts in snapped)
+        yield f"{some([item.source for item, _ in snapped], 1)}: {snapped_pixels(total)}"
     if blends := [(item, facts) for item, facts in measured if facts.blended]:
         names = some([classes[row] for row in blends[0][1].blended])
         yield (
             f"{some([item.source for item, _ in blends], 1)}: some classes ({names}) occur only "
             "along borders, as after resizing with smoothing. Resize maps by nearest neighbour."
         )
-    # Only after a quarter turn of an oblong do sizes show that a map fits the upright photo.
+    # Sizes prove that a map fits the upright photo only if that is oblong and turned by a quarter.
     if turned := [
         item.photo
         for item, facts in measured

@@ -19,7 +19,7 @@ from filit_jax.readers.masks import MaskFile, runs
 logger = logging.getLogger(__name__)
 
 # Raise this whenever a reader starts to give other labels for the same files.
-_VERSION = 1
+_VERSION = 2
 
 
 class Facts(NamedTuple):
@@ -33,6 +33,8 @@ class Facts(NamedTuple):
       blended: the classes that look like the work of a smoothing resize.
       palette: as in `Decoded`.
       white: as in `Decoded`.
+      snapped: as in `Decoded`.
+      notes: as in `Decoded`.
       checksum: of the photo's file and of the labels.
     """
 
@@ -43,6 +45,8 @@ class Facts(NamedTuple):
     blended: Sequence[int]
     palette: Sequence[Sequence[int]]
     white: str
+    snapped: int
+    notes: Sequence[Sequence[str]]
     checksum: int
 
 
@@ -52,8 +56,10 @@ def index(items: Sequence[Item], classes: Sequence[str], key: str) -> Iterator[F
     Facts are kept under `key`, and used again for pairs whose files and classes are unchanged.
     """
     name = f"{_digest(key)}.json"
-    known, kept = _load(name), {}
-    salt, announced = _digest(f"{_VERSION} {list(classes)}"), False
+    known = _load(name)
+    kept = {}
+    salt = _digest(f"{_VERSION} {list(classes)}")
+    announced = False
     for position, item in enumerate(items):
         assert item.photo is not None
         try:
@@ -63,48 +69,70 @@ def index(items: Sequence[Item], classes: Sequence[str], key: str) -> Iterator[F
                 announced = True
             facts = kept[stamp] = known.get(stamp) or _measure(item)
         except FilitError as error:
-            # Without its traceback, which would keep the decoded pixels alive.
+            # A copy is yielded, because the traceback would keep the decoded pixels in memory.
             yield FilitError(str(error))
         else:
             yield facts
     if kept.keys() != known.keys():
-        # The index only saves time, so a cache that cannot be written stops nothing.
-        with contextlib.suppress(FilitError, OSError):
-            files.write_atomically(files.cache_folder("index") / name, json.dumps(kept).encode())
+        _save(name, kept)
 
 
 def _digest(text: str) -> str:
     return hashlib.sha256(ascii(text).encode()).hexdigest()[:32]
 
 
+def _seal(stamp: str, fields: object) -> str:
+    """Returns the digest by which an entry that has been damaged is told from a sound one."""
+    return _digest(json.dumps([stamp, fields]))
+
+
+def _save(name: str, entries: dict[str, Facts]) -> None:
+    sealed = {stamp: [_seal(stamp, facts), facts] for stamp, facts in entries.items()}
+    # The index only saves time, so a cache that cannot be written stops nothing.
+    with contextlib.suppress(FilitError, OSError):
+        files.write_atomically(files.cache_folder("index") / name, json.dumps(sealed).encode())
+
+
 def _load(name: str) -> dict[str, Facts]:
-    try:
+    """Returns the sound entries. The pairs of any others are decoded again."""
+    entries = {}
+    with contextlib.suppress(FilitError, OSError, ValueError, AttributeError, RecursionError):
         stored = json.loads((files.cache_folder("index") / name).read_bytes())
-        return {stamp: Facts(*fields) for stamp, fields in stored.items()}
-    except (FilitError, OSError, ValueError, TypeError, AttributeError):
-        return {}
+        for stamp, entry in stored.items():
+            with contextlib.suppress(ValueError, TypeError):
+                seal, fields = entry
+                if seal == _seal(stamp, fields):
+                    entries[stamp] = Facts(*fields)
+    return entries
 
 
 def _measure(item: Item) -> Facts:
     assert item.photo is not None
-    labels, palette, white = item.labels.decode()
-    values, lengths = runs(labels)
+    decoded = item.labels.decode()
+    values, lengths = runs(decoded.labels)
     counts = np.bincount(values, lengths).astype(np.int64)
     rows = np.flatnonzero(counts)
-    blended = (
-        _blended(labels, counts) if isinstance(item.labels, MaskFile) and len(rows) > 2 else []
-    )
-    photo = probe_photo(item.photo)
-    checksum = zlib.crc32(
-        np.stack([values, lengths]).astype("<i8").tobytes(), zlib.crc32(item.photo.read())
-    )
+    may_be_blended = isinstance(item.labels, MaskFile) and len(rows) > 2
+    encoded_labels = np.stack([values, lengths]).astype("<i8").tobytes()
     return Facts(
-        rows.tolist(), counts[rows].tolist(), labels.shape, photo, blended, palette, white, checksum
+        rows=rows.tolist(),
+        pixels=counts[rows].tolist(),
+        size=decoded.labels.shape,
+        photo=probe_photo(item.photo),
+        blended=_blended(decoded.labels, counts) if may_be_blended else [],
+        palette=decoded.palette,
+        white=decoded.white,
+        snapped=decoded.snapped,
+        notes=decoded.notes,
+        checksum=zlib.crc32(encoded_labels, zlib.crc32(item.photo.read())),
     )
 
 
 def _blended(labels: np.ndarray, counts: np.ndarray) -> list[int]:
-    """Returns the classes that lie almost only on a slope between a lower and a higher class."""
+    """Returns the classes whose pixels nearly all lie between a lower and a higher class index.
+
+    A smoothing resize makes such classes, by averaging the indices on the two sides of an edge.
+    """
     on_slope = np.zeros(labels.shape, bool)
     for values, found in ((labels, on_slope), (labels.T, on_slope.T)):
         rising, falling = values[1:] > values[:-1], values[1:] < values[:-1]

@@ -1,44 +1,26 @@
 """Class lists: the files that say which class a pixel value or a colour stands for."""
 
-import csv
 import dataclasses
 import functools
 import hashlib
-import json
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from filit_jax.data.classes import UNLABELLED, class_key, clean_name
-from filit_jax.data.limits import MAX_CLASS_LIST_BYTES
 from filit_jax.errors import FilitError
 from filit_jax.messages import quoted
+from filit_jax.readers import class_lines
+from filit_jax.readers.class_lines import BLACK, Colour, Entry
+from filit_jax.readers.parsing import fields_of, read_json, read_yaml
 from filit_jax.readers.tree import File
 
-Colour = tuple[int, int, int]
-
-LIST_NAMES = ("classes.txt", "labelmap.txt", "_classes.csv", "class_names.txt", "label_colors.txt")
-LABELME_BLANKS = ("__ignore__", "_background_")
-
-_RGB = r"\(?(?P<r>\d{1,3})[,\s]+(?P<g>\d{1,3})[,\s]+(?P<b>\d{1,3})\)?"
-_GAP = r"(?:\s*[:,;=|]\s*|[.)]?\s+(?:-\s+)?)"
-_VALUE = r"(?P<value>-?\d{1,10})(?:\.0+)?"
-_OWN_LINE = re.compile(
-    rf"(?:{_VALUE}{_GAP})?(?:(?:{_RGB}|#(?P<hex>[0-9a-fA-F]{{6}})){_GAP})(?P<name>.+)"
-)
-_VALUE_LINE = re.compile(rf"{_VALUE}{_GAP}(?P<name>.+)")
-_QUOTED_LINE = re.compile(r'(?P<value>\d{1,10}) (?P<name>"(?:[^"\\\x00-\x1f]|\\["\\])+")')
-_CVAT_LINE = re.compile(rf"(?P<name>.+?): ?(?:{_RGB} ?(?::[^:]*){{0,2}}|:[^:]*:[^:]*)")
-_ROBOFLOW_HEADER = re.compile(r"pixel[ _]?value", re.IGNORECASE)
+# What LabelMe and ISAT call the pixels that belong to no class.
+BLANK_NAMES = ("__ignore__", "_background_", "__background__")
 
 
-class Entry(NamedTuple):
-    """One line of a class list."""
-
-    name: str
-    value: int | None
-    colour: Colour | None = None
+class NoValues(FilitError):
+    """A class list has names alone, so it does not say what the pixels of a map mean."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -76,11 +58,11 @@ class Legend:
                     raise FilitError(f"{source}: {quoted(name)} has a colour value above 255.")
                 colours.setdefault(colour, {})[name] = None
         if len(names.keys() - {UNLABELLED}) == 1:
-            # With more classes, a 0 that the list lacks may mean that it is off by one.
+            # Only with one class is an unlisted 0 safe to assume. A longer list may be off by one.
             if values:
                 values.setdefault(0, UNLABELLED)
             if colours:
-                colours.setdefault((0, 0, 0), {UNLABELLED: None})
+                colours.setdefault(BLACK, {UNLABELLED: None})
         by_colour = {colour: tuple(each) for colour, each in colours.items()}
         return cls(source, tuple(names.values()), values, by_colour, advice)
 
@@ -103,20 +85,27 @@ def standard_legend(name: str) -> Legend:
         "ade20k": ("ADE20K", "Use the annotations folder of ADEChallengeData2016.zip."),
         "coco_stuff": ("COCO-Stuff", "Use the maps of stuffthingmaps_trainval2017.zip."),
         "cityscapes": ("Cityscapes", ""),
+        "cityscapes_train_ids": ("Cityscapes' train ids", ""),
         "deepfashion": ("DeepFashion-MultiModal", ""),
         "voc": ("Pascal VOC", ""),
     }[name]
     file = File(Path(__file__).with_name("standard"), f"{name}.txt")
     return Legend.of(
         f"the class list of {title}",
-        _own_entries(file, _lines(file)),
+        class_lines.own_entries(file, class_lines.read_lines(file)),
         advice or "If the classes are your own, add a classes.txt.",
     )
 
 
 def read_legend(file: File) -> Legend:
-    """Reads our own class list, or that of CVAT, Roboflow, LabelMe, ADE20K or COCO-Stuff."""
-    lines = _lines(file)
+    """Reads a class list in any of the forms of docs/data.md."""
+    if file.suffix == ".json":
+        with fields_of(file, "X-AnyLabeling's class list"):
+            return Legend.of(str(file), _xanylabeling_entries(read_json(file)["colors"]))
+    if file.suffix in (".yaml", ".yml"):
+        return yaml_legend(file, read_yaml(file))
+
+    lines = class_lines.read_lines(file)
     texts = [text for _, text in lines if not text.startswith("#")]
     start = [text.replace(" ", "").lower() for text in texts[:3]]
     if start == ["0:unlabeled", "1:person", "2:bicycle"] and len(texts) == 183:
@@ -124,102 +113,67 @@ def read_legend(file: File) -> Legend:
         return standard_legend("coco_stuff")
     if start and start[0].split() == ["idx", "ratio", "train", "val", "name"]:
         return standard_legend("ade20k")
-    if start and start[0] in LABELME_BLANKS:
-        entries = _labelme_entries(texts)
-    elif file.base.lower() == "_classes.csv" or (start and _ROBOFLOW_HEADER.search(start[0])):
-        entries = _roboflow_entries(file, lines)
-    elif file.base.lower() == "labelmap.txt" or (texts and _CVAT_LINE.fullmatch(texts[0])):
-        entries = _cvat_entries(file, lines)
+    if start and start[0] in BLANK_NAMES:
+        return labelme_legend(str(file), texts)
+    if class_lines.is_roboflow(file, texts):
+        entries = class_lines.roboflow_entries(file, lines)
+    elif class_lines.is_cvat(file, texts):
+        entries = _with_cvat_background(class_lines.cvat_entries(file, lines))
+    elif file.base.lower() == "label_colors.txt":
+        entries = _with_cvat_background(class_lines.own_entries(file, lines))
     else:
-        entries = _own_entries(file, lines)
+        entries = class_lines.own_entries(file, lines)
     legend = Legend.of(str(file), entries)
     if not legend.names:
-        raise FilitError(
+        raise NoValues(
             f'{file}: gives no class a value. A line is "<pixel value> <name>", as in "1 sky".'
         )
     return legend
 
 
-def _lines(file: File) -> list[tuple[int, str]]:
-    """Returns the numbered lines that hold more than a spreadsheet's separators."""
-    lines = []
-    for number, line in enumerate(file.text(MAX_CLASS_LIST_BYTES).splitlines(), 1):
-        if len(line) > 1000:
-            raise FilitError(f"{file}: line {number} is too long for a class list.")
-        if text := line.strip().strip("\ufeff\u200b\x1a").rstrip(",; \t"):
-            lines.append((number, text))
-    return lines
-
-
-def _colour(match: re.Match[str]) -> Colour | None:
-    found = match.groupdict()
-    if found.get("hex"):
-        red, green, blue = bytes.fromhex(found["hex"])
-        return red, green, blue
-    return (int(found["r"]), int(found["g"]), int(found["b"])) if found.get("r") else None
-
-
-def _own_entries(file: File, lines: list[tuple[int, str]]) -> Iterator[Entry]:
-    begun = False
-    for number, line in lines:
-        text = re.sub(r"\s#\s.*", "", line).replace('"', "").strip()
-        if match := _QUOTED_LINE.fullmatch(line):  # Any name at all, as `writing` spells it.
-            begun = True
-            yield Entry(json.loads(match["name"]), int(match["value"]))
-        elif match := _OWN_LINE.fullmatch(text) or _VALUE_LINE.fullmatch(text):
-            begun = True
-            value = int(match["value"]) if match["value"] else None
-            name = match["name"]
-            if file.base.lower() == "label_colors.txt" and name == "background":
-                name = UNLABELLED
-            yield Entry(name, value, _colour(match))
-        # Words above the first class are a title or a header.
-        elif not text.startswith("#") and (begun or text[:1].isdigit()):
-            raise FilitError(
-                f'{file}: line {number}, {quoted(line)}, is not "<pixel value> <name>" '
-                'or "<R,G,B> <name>", as in "1 sky".'
-            )
-
-
-def _labelme_entries(texts: list[str]) -> Iterator[Entry]:
-    for value, name in enumerate(texts, -1 if texts[0] == "__ignore__" else 0):
-        yield Entry(UNLABELLED if name in LABELME_BLANKS else name, value)
+def labelme_legend(source: str, names: list[str]) -> Legend:
+    """Returns the legend of names that are numbered from 0, or from -1 after `__ignore__`."""
+    first = -1 if names[0] == "__ignore__" else 0
+    entries = [Entry(unless_blank(name), value) for value, name in enumerate(names, first)]
     # What LabelMe ignores is -1 in its arrays and 255 in its PNGs.
-    yield Entry(UNLABELLED, -1)
-    if len(texts) < 255:
-        yield Entry(UNLABELLED, 255)
+    entries.append(Entry(UNLABELLED, -1))
+    if len(names) < 255:
+        entries.append(Entry(UNLABELLED, 255))
+    return Legend.of(source, entries)
 
 
-def _cvat_entries(file: File, lines: list[tuple[int, str]]) -> Iterator[Entry]:
-    entries: list[Entry] = []
-    for number, text in lines:
-        if text.startswith("#"):
-            continue
-        if not (match := _CVAT_LINE.fullmatch(text)):
-            raise FilitError(f'{file}: line {number}, {quoted(text)}, is not "name:R,G,B::".')
-        # CVAT adds this exact name for what was left untouched; "Background" is a user's label.
-        name = UNLABELLED if match["name"].strip() == "background" else match["name"]
-        entries.append(Entry(name, len(entries), _colour(match)))
-    yield from entries
-    if entries and not any(e.name == UNLABELLED or e.colour == (0, 0, 0) for e in entries):
-        yield Entry(UNLABELLED, None, (0, 0, 0))
+def yaml_legend(file: File, settings: Any) -> Legend:
+    """Returns the `names` of a YOLO data set, which are a list from 0 or a mapping by number."""
+    with fields_of(file, "a YOLO data set's YAML"):
+        names = settings["names"]
+        numbered = list(enumerate(names) if isinstance(names, list) else names.items())
+        if not all(isinstance(name, str) for _, name in numbered):
+            raise FilitError(f'{file}: "names" holds something that is not a name.')
+        entries = [Entry(unless_blank(name), int(value)) for value, name in numbered]
+    return Legend.of(str(file), sorted(entries, key=lambda entry: entry.value or 0))
 
 
-def _roboflow_entries(file: File, lines: list[tuple[int, str]]) -> Iterator[Entry]:
-    for start, (_, text) in enumerate(lines):  # noqa: B007
-        delimiter = next((each for each in "\t;|," if each in text), ",")
-        header = [cell.strip(' "').lower() for cell in text.split(delimiter)]
-        columns = [i for i, cell in enumerate(header) if _ROBOFLOW_HEADER.fullmatch(cell)]
-        if columns and "class" in header:
-            break
-    else:
-        raise FilitError(f'{file}: lacks the header "Pixel Value, Class" of a PNG mask export.')
-    for number, text in lines[start + 1 :]:
-        row = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-        value, name = (
-            row[i].strip() if i < len(row) else "" for i in (columns[0], header.index("class"))
-        )
-        if not (match := re.fullmatch(_VALUE, value)) or not name or len(row) > len(header):
-            raise FilitError(f"{file}: line {number}, {quoted(text)}, is not a value and a class.")
-        untouched = int(match["value"]) == 0 and class_key(name) == "background"
-        yield Entry(UNLABELLED if untouched else name, int(match["value"]))
+def unless_blank(name: str) -> str:
+    """Returns "unlabelled" for a tool's own word for it, and any other name as it is."""
+    return UNLABELLED if class_key(name) in BLANK_NAMES else name
+
+
+def _with_cvat_background(entries: Iterable[Entry]) -> Iterator[Entry]:
+    # CVAT adds this exact name for what was left untouched; "Background" is a user's label.
+    listed = [e._replace(name=UNLABELLED) if e.name == "background" else e for e in entries]
+    yield from listed
+    if listed and not any(e.name == UNLABELLED or e.colour == BLACK for e in listed):
+        yield Entry(UNLABELLED, None, BLACK)
+
+
+def _xanylabeling_entries(shades: dict[str, Any]) -> Iterator[Entry]:
+    """Reads greys or colours by name. What was left untouched is black."""
+    for name, shade in shades.items():
+        if isinstance(shade, list):
+            red, green, blue = map(int, shade)
+            yield Entry(unless_blank(name), None, (red, green, blue))
+        else:
+            yield Entry(unless_blank(name), int(shade))
+    if not any(shade in (0, list(BLACK)) for shade in shades.values()):
+        coloured = any(isinstance(shade, list) for shade in shades.values())
+        yield Entry(UNLABELLED, None, BLACK) if coloured else Entry(UNLABELLED, 0)

@@ -3,7 +3,8 @@
 import dataclasses
 import io
 import tokenize
-from typing import NamedTuple, Protocol
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from PIL import Image
@@ -12,9 +13,15 @@ from filit_jax.data.classes import UNLABELLED, ClassTable
 from filit_jax.data.limits import check_size
 from filit_jax.errors import FilitError
 from filit_jax.messages import counted, quoted, some
+from filit_jax.readers import soft_edges
+from filit_jax.readers.class_lines import Colour
 from filit_jax.readers.images import open_image, upright
-from filit_jax.readers.legends import Colour, Legend
+from filit_jax.readers.legends import Legend
+from filit_jax.readers.notes import Note
 from filit_jax.readers.tree import Blob
+
+# Greys that are closer than this are class numbers, and what lies between them is no blend.
+_PAINTED_GREY_GAP = 50
 
 
 class Decoded(NamedTuple):
@@ -24,11 +31,15 @@ class Decoded(NamedTuple):
       labels: int16 [H, W] class indices.
       palette: (index, R, G, B) of the palette entries that were read by their index.
       white: the class that an undeclared 255 was taken for, if any.
+      snapped: how many blended pixels along edges were given to a neighbouring class.
+      notes: what was left out or assumed.
     """
 
     labels: np.ndarray
     palette: tuple[tuple[int, int, int, int], ...] = ()
     white: str = ""
+    snapped: int = 0
+    notes: tuple[Note, ...] = ()
 
 
 class Labels(Protocol):
@@ -40,6 +51,9 @@ class Labels(Protocol):
     def stamp(self) -> str:
         """Returns a text that changes whenever the map does."""
 
+    def instances(self) -> np.ndarray | None:
+        """Returns int32 [H, W] ids as `number_instances` gives them, if the format has any."""
+
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class _Shade:
@@ -47,16 +61,25 @@ class _Shade:
 
     value: int | None
     colour: Colour | None
-    clear: bool = False
+    alpha: int = 255
+
+    @property
+    def clear(self) -> bool:
+        return self.alpha == 0
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class MaskFile:
-    """A grey, palette, 16-bit, colour or .npy label map, read through its class list."""
+    """A grey, palette, 16-bit, colour or .npy label map, read through its class list.
+
+    Attributes:
+      instance_blob: a second image, in which each instance has its own value or colour.
+    """
 
     blob: Blob
     legend: Legend
     table: ClassTable
+    instance_blob: Blob | None = None
 
     def stamp(self) -> str:
         """Returns a text that changes with the file and with its class list."""
@@ -73,14 +96,68 @@ class MaskFile:
         if kind == "palette" and (palette[:, :3] == palette[:, :1]).all():
             shades = self._greys_or_indices(shades)
         which = np.searchsorted(present, run_codes)
-        names, by_colour, white = self._name(shades, kind, np.bincount(which, lengths))
+        pixels = np.bincount(which, lengths)
+        try:
+            names, by_colour, white = self._name(shades, kind, pixels)
+        except FilitError:
+            indices = np.repeat(which.astype(np.uint16), lengths).reshape(codes.shape)
+            if decoded := self._with_edges_snapped(indices, shades, kind, pixels):
+                return decoded
+            raise
         rows = np.array([self.table[name] for name in names], np.int16)
         indexed = [] if by_colour or kind != "palette" else shades
         used = [(s.value, *s.colour) for s in indexed if s.value is not None and s.colour]
         return Decoded(np.repeat(rows[which], lengths).reshape(codes.shape), tuple(used), white)
 
+    def instances(self) -> np.ndarray | None:
+        """Returns the instances of `instance_blob`, if there is one."""
+        if self.instance_blob is None:
+            return None
+        labels = self.decode().labels
+        codes, _, _ = _load(self.instance_blob)
+        if codes.shape != labels.shape:
+            raise FilitError(f"{self.instance_blob}: differs in size from {self.blob}.")
+        return number_instances(codes, labels)
+
+    def _with_edges_snapped(
+        self, indices: np.ndarray, shades: list[_Shade], kind: str, pixels: np.ndarray
+    ) -> Decoded | None:
+        """Reads [H, W] indices into `shades` as a painted map, if only blends are unknown."""
+        paints = self._paints(kind)
+        names = [(UNLABELLED,) if s.clear else paints.get(s.colour, ()) for s in shades]
+        known = np.array([len(each) == 1 for each in names])
+        blended = int(pixels[~known].sum())
+        ambiguous = any(len(each) > 1 for each in names)
+        too_deep = any(not (s.colour or s.clear) for s in shades)
+        if ambiguous or too_deep or not 0 < blended < soft_edges.MAX_SHARE * indices.size:
+            return None
+        colours = np.array([(*(s.colour or (0, 0, 0)), s.alpha) for s in shades])
+        snapped = soft_edges.snap(indices, colours, known)
+        if snapped is None:
+            return None
+        rows = np.array([self.table[each[0]] if each else 0 for each in names], np.int16)
+        return Decoded(rows[snapped], snapped=blended)
+
+    def _paints(self, kind: str) -> Mapping[Any, tuple[str, ...]]:
+        """Returns the classes by the colour that someone would paint them in."""
+        legend = self.legend
+        if self._colours_come_first(kind):
+            return legend.colours
+        values = legend.values
+        if legend.foreground and legend.values.keys() <= {0, 1}:
+            values = {0: values.get(0, UNLABELLED), 255: legend.foreground}
+        if kind == "palette" or (np.diff(sorted(values)) < _PAINTED_GREY_GAP).any():
+            return {}
+        return {(value, value, value): (name,) for value, name in values.items()}
+
+    def _colours_come_first(self, kind: str) -> bool:
+        return bool(self.legend.colours) and not (kind.startswith("grey") and self.legend.values)
+
     def _greys_or_indices(self, shades: list[_Shade]) -> list[_Shade]:
-        """PNG optimisers turn a grey map into a palette of its greys, numbered afresh."""
+        """Reads a palette of greys by those greys, if the class list has them all.
+
+        PNG optimisers store a grey map that way, with indices that mean nothing.
+        """
         known = self.legend.values
         pairs = [(s.value, s.colour[0]) for s in shades if s.value is not None and s.colour]
         if any(grey not in known for _, grey in pairs):
@@ -98,7 +175,8 @@ class MaskFile:
         self, shades: list[_Shade], kind: str, pixels: np.ndarray
     ) -> tuple[list[str], bool, str]:
         """Returns each shade's class, whether colours decided that, and the class of white."""
-        legend, white = self.legend, ""
+        legend = self.legend
+        white = ""
         values: dict[int | None, str] = {**legend.values}  # type: ignore[dict-item]
         seen = {shade.value for shade in shades if not shade.clear}
         if legend.foreground and 255 in seen and seen <= {0, 255}:
@@ -108,7 +186,7 @@ class MaskFile:
             (UNLABELLED,) if s.clear else legend.colours.get(s.colour, ()) if s.colour else ()
             for s in shades
         ]
-        colours_first = bool(legend.colours) and not (kind.startswith("grey") and legend.values)
+        colours_first = self._colours_come_first(kind)
         if all(len(each) == 1 for each in by_colour) and (colours_first or None in by_value):
             return [each[0] for each in by_colour], True, ""
         agree = all(not c or v in c for v, c in zip(by_value, by_colour, strict=True))
@@ -123,22 +201,29 @@ class MaskFile:
                         f"{quoted(names[0])} and {quoted(names[1])} in {legend.source}. "
                         "Give each its own colour."
                     )
-            noun, unknown = "colour", [i for i, each in enumerate(by_colour) if not each]
+            unknown = [i for i, names in enumerate(by_colour) if not names]
             spelled = [",".join(map(str, s.colour or (s.value,))) for s in shades]
-        else:
-            noun, unknown = "value", [i for i, name in enumerate(by_value) if name is None]
-            spelled = [str(shade.value) for shade in shades]
-        unknown.sort(key=lambda i: -pixels[i])
-        listed = some([f"{spelled[i]} ({counted(int(pixels[i]), 'pixel')})" for i in unknown])
-        first = spelled[unknown[0]]
-        advice = f'Add a line such as "{first} <name>" or "{first} unlabelled".'
-        if legend.source.endswith(("labelmap.txt", ".csv", "class_names.txt")):
+            raise self._lacks("colour", [(spelled[i], int(pixels[i])) for i in unknown])
+        unknown = [i for i, name in enumerate(by_value) if name is None]
+        raise self._lacks("value", [(str(shades[i].value), int(pixels[i])) for i in unknown])
+
+    def _lacks(self, noun: str, unknown: list[tuple[str, int]]) -> FilitError:
+        """Returns the error for values or colours, with their pixels, that the list lacks."""
+        legend = self.legend
+        unknown = sorted(unknown, key=lambda each: -each[1])
+        listed = some([f"{shade} ({counted(count, 'pixel')})" for shade, count in unknown])
+        commonest = unknown[0][0]
+        advice = f'Add a line such as "{commonest} <name>" or "{commonest} unlabelled".'
+        if legend.source.endswith(("labelmap.txt", ".csv", "_names.txt", ".json")):
             advice = "Is that the list that was exported with it?"
         if len(unknown) > 20:
-            advice = "Was it resized with smoothing, or once saved as a JPEG?"
-        raise FilitError(
-            f"{self.blob}: {legend.source} lacks the {noun}{'s' * (len(unknown) > 1)} {listed}. "
-            f"{legend.advice or advice}"
+            advice = (
+                "Was it resized with smoothing, or once saved as a JPEG? Blends are read only "
+                f"along edges, and in under {soft_edges.MAX_SHARE:.0%} of the pixels."
+            )
+        nouns = f"{noun}s" if len(unknown) > 1 else noun
+        return FilitError(
+            f"{self.blob}: {legend.source} lacks the {nouns} {listed}. {legend.advice or advice}"
         )
 
 
@@ -150,6 +235,26 @@ def runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     flat = values.ravel()
     starts = np.concatenate([[0], np.flatnonzero(flat[1:] != flat[:-1]) + 1])
     return flat[starts], np.diff(starts, append=flat.size)
+
+
+def number_instances(ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Returns int32 [H, W]: 1, 2, ... for each id of each class, and 0 where unlabelled.
+
+    Args:
+      ids: integer [H, W], below 2**32. Two classes may use the same id.
+      labels: integer [H, W] class indices.
+    """
+    keys, lengths = runs(np.where(labels > 0, (ids.astype(np.int64) << 16) + labels, 0))
+    numbers = np.searchsorted(np.union1d(keys, [0]), keys).astype(np.int32)
+    return np.repeat(numbers, lengths).reshape(labels.shape)
+
+
+def read_opaque(content: bytes, source: object) -> np.ndarray:
+    """Returns bool [H, W]: where an image is over half opaque or, without alpha, half bright."""
+    with open_image(content, source) as image:
+        if image.has_transparency_data:
+            return np.asarray(image.convert("RGBA").getchannel("A")) >= 128
+        return np.asarray(image.convert("L")) >= 128
 
 
 def read_binary(content: bytes, source: object) -> np.ndarray:
@@ -167,12 +272,13 @@ def _shade(code: int, kind: str, palette: np.ndarray) -> _Shade:
         value = red if red == green == blue else None
     else:
         return _Shade(code, (code, code, code) if 0 <= code < 256 else None)
-    return _Shade(value, (red, green, blue)) if alpha else _Shade(None, None, clear=True)
+    return _Shade(value, (red, green, blue), alpha) if alpha else _Shade(None, None, alpha)
 
 
 def _load(blob: Blob) -> tuple[np.ndarray, str, np.ndarray]:
     """Returns integer [H, W] codes, their kind, and uint8 [entries, 4] for a palette."""
-    content, palette = blob.read(), np.zeros((0, 4), np.uint8)
+    content = blob.read()
+    palette = np.zeros((0, 4), np.uint8)
     if content.startswith(b"\x93NUMPY"):
         return _whole(_load_array(content, blob), blob), "grey", palette
     with open_image(content, blob) as stored:
@@ -199,7 +305,7 @@ def _load(blob: Blob) -> tuple[np.ndarray, str, np.ndarray]:
 
 def _is_lossy(image: Image.Image, content: bytes) -> bool:
     return (
-        image.format in ("JPEG", "MPO", "AVIF")
+        image.format in ("JPEG", "MPO", "AVIF", "HEIF")
         or (image.format == "WEBP" and b"VP8L" not in content)
         or "jpeg" in str(image.info.get("compression"))
     )

@@ -48,7 +48,7 @@ def _overlay(photo: np.ndarray, labels: np.ndarray, classes: tuple[str, ...]) ->
     image = Image.fromarray(tinted.astype(np.uint8))
     draw, font = ImageDraw.Draw(image), ImageFont.load_default(13)
     counts = np.bincount(labels.ravel())[1:]
-    # Past a few dozen, names would only hide one another.
+    # Only the 40 largest classes are named, as more names would hide one another.
     for row in 1 + np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), 40)]:
         if (inside := small == row).any():
             depth = ndimage.distance_transform_cdt(np.pad(inside, 1))[1:-1, 1:-1]

@@ -1,17 +1,23 @@
 """A whole data set, divided into its parts and checked."""
 
+import collections
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from filit_jax.data.classes import with_prefix
+from filit_jax.data.dataset import Dataset
 from filit_jax.errors import FilitError
-from filit_jax.messages import counted, printable, some
+from filit_jax.files import local_path
+from filit_jax.messages import counted, printable, quoted, some
 from filit_jax.readers.checks import Checked, check_pairs
 from filit_jax.readers.formats.detection import list_data
 from filit_jax.readers.formats.listing import Item, Listing, Unreadable
 from filit_jax.readers.formats.path_roles import place_of
 from filit_jax.readers.tree import Blob, File
+
+# In place of a part, this asks for every pair.
+ALL = "all"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,7 +25,8 @@ class Survey:
     """The pairs at `path`, listed but not yet decoded.
 
     Attributes:
-      parts: for "train" and "test", or "" alone if unsplit, what the data itself calls that part.
+      parts: maps "train" and "test" to the data's own parts, such as "val". Data that is not
+        split has the one key "".
     """
 
     path: Path
@@ -29,7 +36,7 @@ class Survey:
     @classmethod
     def of(cls, path: str | Path) -> "Survey":
         """Lists the data at `path`, in whatever format. It fails where nothing pairs up."""
-        path = Path(path).expanduser()
+        path = local_path(path)
         return cls.from_listing(path, list_data(path))
 
     @classmethod
@@ -49,18 +56,13 @@ class Survey:
             parts = {"train": "val", "test": "test"}
         else:
             parts = {"": found.pop()}
-        owners: dict[Blob, Item] = {}
-        for item in listing.items:
-            if item.photo and item.part in parts.values():
-                other = owners.setdefault(item.photo, item)
-                if other is not item:
-                    both = f"{printable(other.source)} and {printable(item.source)}"
-                    listing.errors.append(f"{item.photo}: is labelled by both {both}. Keep one.")
+        listing.errors += _labelled_twice(i for i in listing.items if i.part in parts.values())
         return cls(path, listing, parts)
 
     def items(self, part: str) -> list[Item]:
-        """Returns the pairs of one of `parts`."""
-        return [item for item in self.listing.items if item.photo and item.part == self.parts[part]]
+        """Returns the pairs of one of `parts`, or of `ALL`."""
+        pairs = [item for item in self.listing.items if item.photo]
+        return pairs if part == ALL else [item for item in pairs if item.part == self.parts[part]]
 
     def holds(self, file: Path) -> bool:
         """Tells whether `file` is the photo or the label map of a pair."""
@@ -71,10 +73,12 @@ class Survey:
         return any(path.exists() and path.samefile(file) for path in paths)
 
     def choose(self, part: str) -> str:
-        """Returns the one of `parts` that answers a request for `part`."""
+        """Returns the one of `parts` that answers a request for `part`, or `ALL`."""
+        if part == ALL:
+            return ALL
         wanted = {"train": "train", "val": "test", "test": "test"}.get(place_of(part).part)
         if wanted is None:
-            raise FilitError(f'The part must be "train" or "test", not "{printable(part)}".')
+            raise FilitError(f'The part must be "train", "test" or "all", not {quoted(part)}.')
         if wanted in self.parts:
             return wanted
         named = self.parts.get("") or place_of(self.path.resolve().stem).part
@@ -83,7 +87,7 @@ class Survey:
         raise FilitError(f"{printable(self.path)}: has no test part.")
 
     def orphans(self, without: Collection[str] = ()) -> tuple[list[str], list[str]]:
-        """Returns the maps with no photo and the photos with no map, but for those parts."""
+        """Returns the maps with no photo and the photos with no map, but not in `without`."""
         maps = [
             _describe(item)
             for item in self.listing.items
@@ -91,37 +95,71 @@ class Survey:
         ]
         return maps, [str(file) for part, file in self.listing.lone_photos if part not in without]
 
-    def check(self, part: str, prefix: str | None = None) -> Checked:
-        """Decodes and checks one of `parts`, or recalls what the index knows of it."""
-        listing, where = self.listing, printable(self.path)
-        checked = check_pairs(listing, self.items(part), where, f"{self.path.resolve()} {part}")
-        dataset = checked.dataset.renamed(with_prefix(checked.dataset.classes, prefix))
-        # Orphans in another part are reported with that part.
-        elsewhere = set(self.parts.values()) - {self.parts[part]}
+    def check(self, part: str, prefix: str | None = None, *, to_learn: bool = False) -> Checked:
+        """Decodes and checks one of `parts`, or `ALL`, or recalls what the index knows of it.
+
+        With `to_learn`, there is no warning of other parts, as `left_out` says more.
+        """
+        listing = self.listing
+        checked = self._decode(self.items(part), part, prefix)
+        errors = [*listing.errors, *checked.errors]
         warnings = [*listing.warnings, *checked.warnings]
-        maps, photos = self.orphans(elsewhere)
+        used = set(self.parts.values())
+        if part == ALL:
+            errors = list(dict.fromkeys([*errors, *_labelled_twice(listing.items)]))
+        # Orphans in another part are reported with that part.
+        maps, photos = self.orphans(() if part == ALL else used - {self.parts[part]})
         if maps:
-            warnings.append(
-                f"Left out {counted(len(maps), 'label map')} with no photo: {some(maps)}."
-            )
+            count = counted(len(maps), "label map")
+            warnings.append(f"Left out {count} with no photo: {some(maps)}.")
         if photos:
             count = counted(len(photos), "photo")
             warnings.append(f"Left out {count} with no label map: {some(photos)}.")
-        used = set(self.parts.values())
-        if outside := [
-            item.source for item in listing.items if item.photo and item.part not in used
-        ]:
+        outside = [item.source for item in self.items(ALL) if item.part not in used]
+        if outside and part != ALL and not to_learn:
             count = counted(len(outside), "pair")
             warnings.append(f"Left out {count} in neither part, such as {printable(outside[0])}.")
-        totals = dataset.pixels.sum(axis=0)
-        empty = [
-            name for name, total in zip(dataset.classes[1:], totals[1:], strict=True) if not total
-        ]
+        shown = set(_shown(checked.dataset))
+        empty = [name for name in checked.dataset.classes[1:] if name not in shown]
         if empty and not checked.errors and part != "test":
-            warnings.append(
-                f"{where}: no pixels for {counted(len(empty), 'class')}: {some(empty)}."
-            )
-        return Checked(dataset, [*listing.errors, *checked.errors], warnings)
+            count = counted(len(empty), "class")
+            warnings.append(f"{printable(self.path)}: no pixels for {count}: {some(empty)}.")
+        return Checked(checked.dataset, errors, warnings)
+
+    def left_out(self, part: str, dataset: Dataset, prefix: str | None = None) -> str:
+        """Says which photos and classes the other parts have, given `part` as `dataset`."""
+        others = [] if part == ALL else [i for i in self.items(ALL) if i.part != self.parts[part]]
+        if not others:
+            return ""
+        sizes = collections.Counter(item.part or "no part" for item in others)
+        where = ", ".join(f"{count:,} in {name}" for name, count in sizes.items())
+        known = set(_shown(dataset))
+        elsewhere = self._decode(others, f"all but {part}", prefix).dataset
+        lacking = [quoted(name) for name in _shown(elsewhere) if name not in known]
+        classes = f" Only they show {counted(len(lacking), 'class')}: {some(lacking, 20)}."
+        return (
+            f"{printable(self.path)}: {counted(len(others), 'photo')} left out ({where}), "
+            f"such as {others[0].photo}.{classes if lacking else ''}"
+        )
+
+    def _decode(self, items: list[Item], key: str, prefix: str | None) -> Checked:
+        where = printable(self.path)
+        checked = check_pairs(self.listing, items, where, f"{self.path.resolve()} {key}")
+        dataset = checked.dataset.renamed(with_prefix(checked.dataset.classes, prefix))
+        return dataclasses.replace(checked, dataset=dataset)
+
+
+def _shown(dataset: Dataset) -> list[str]:
+    """Returns the classes that have pixels."""
+    totals = dataset.pixels.sum(axis=0)
+    return [name for name, total in zip(dataset.classes[1:], totals[1:], strict=True) if total]
+
+
+def _labelled_twice(items: Iterable[Item]) -> Iterator[str]:
+    owners: dict[Blob, Item] = {}
+    for item in items:
+        if item.photo and (other := owners.setdefault(item.photo, item)) is not item:
+            yield f"{item.photo}: is labelled by both {other.title} and {item.title}. Keep one."
 
 
 def _describe(item: Item) -> str:

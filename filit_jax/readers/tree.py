@@ -70,7 +70,7 @@ class File:
             if self.archive is None:
                 return self.path.read_bytes()
             with _archive(self.archive).open(self.entry) as member:
-                # With a size given, a member that understates its length cannot flood memory.
+                # The read is bounded, because a zip may understate what a member unpacks to.
                 return member.read(size + 1)
         except OSError as error:
             raise FilitError(f"{self}: cannot be read: {error.strerror}.") from error
@@ -141,7 +141,8 @@ def _is_stray(name: str) -> bool:
 
 
 def _walk(root: Path) -> Iterator[File]:
-    # Links are followed, as data sets are often put together from them; `above` stops a loop.
+    # Links are followed, as data sets are often put together from them.
+    # Each folder carries the real paths of those above it, so that a loop of links is skipped.
     pending: list[tuple[str, tuple[Path, ...]]] = [("", ())]
     count = 0
     while pending:
@@ -197,7 +198,7 @@ def _members(path: Path) -> list[File]:
             raise FilitError(f"{where}: the entry {quoted(name)} points outside the zip.")
         if not steps or name.endswith("/") or any(map(_is_stray, steps)):
             continue
-        # Python puts no bound on what one read of the other methods may unpack to.
+        # For bzip2 and LZMA, Python cannot bound how much one read unpacks.
         if member.flag_bits & 1 or member.compress_type not in (0, zipfile.ZIP_DEFLATED):
             raise FilitError(f"{where}: is encrypted or not packed with Deflate. Unpack it first.")
         if (name := "/".join(steps)) in entries:

@@ -40,6 +40,9 @@ class _Face:
         assert labels is not None
         return Decoded(labels)
 
+    def instances(self) -> None:
+        return None
+
 
 def find(request: Request) -> Listing | None:
     """Reads the part files, and pairs `00012_skin.png` with `12.jpg`."""
@@ -57,7 +60,8 @@ def find(request: Request) -> Listing | None:
         listing.table.add(name, request.tree)
     for (folder, number), layers in faces.items():
         face = _Face(tuple(sorted(layers, key=lambda layer: layer[0])))
-        first, part = face.layers[0][1], place_of(folder).part
+        first = face.layers[0][1]
+        part = place_of(folder).part
         found = photos.pop((part, int(number)), [])
         if len(found) > 1:
             listing.errors.append(f"{first}: both {found[0]} and {found[1]} could be its photo.")

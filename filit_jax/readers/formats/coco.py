@@ -1,160 +1,196 @@
 """COCO JSON: polygons and run-length masks for many photos in one file."""
 
 import collections
-import dataclasses
-import hashlib
-import json
-import re
-import warnings
 from typing import Any
 
-import numpy as np
-
-from filit_jax.data.classes import UNLABELLED, clean_name
+from filit_jax.data.classes import UNLABELLED, class_key
 from filit_jax.errors import FilitError
-from filit_jax.messages import counted, quoted
-from filit_jax.readers.formats.documents import Photos, checked_points, fields_of, part_of, size_of
-from filit_jax.readers.formats.listing import Item, Listing
-from filit_jax.readers.formats.path_roles import map_name, pair_name
-from filit_jax.readers.masks import Decoded
+from filit_jax.messages import quoted
+from filit_jax.readers import spans
+from filit_jax.readers.formats.documents import Document, Format
+from filit_jax.readers.formats.path_roles import part_of
+from filit_jax.readers.images import Size
+from filit_jax.readers.legends import BLANK_NAMES
+from filit_jax.readers.notes import Note, Unusable
+from filit_jax.readers.orientation import DrawnOn
+from filit_jax.readers.outlines import LargestFirst, Record
 from filit_jax.readers.tree import File
 
-FORM = "COCO JSON"
+
+def is_coco(content: Any) -> bool:
+    """Tells whether a parsed file has COCO's three lists. Its captions have no categories."""
+    return isinstance(content, dict) and {"images", "annotations", "categories"} <= content.keys()
 
 
-def recognises(document: Any) -> bool:
-    """Tells whether a parsed JSON file is in this format. COCO's captions have no categories."""
-    return isinstance(document, dict) and {"images", "annotations", "categories"} <= document.keys()
+def is_panoptic(content: Any) -> bool:
+    """Tells whether a parsed file is COCO's, with segments in PNGs in place of outlines."""
+    match is_coco(content) and content["annotations"]:
+        case [{"segments_info": _}, *_]:
+            return True
+    return False
 
 
-def add(listing: Listing, file: File, document: Any, photos: Photos) -> None:
-    """Adds the file's photos to `listing`, joining them to those that another file has begun."""
-    annotations = document["annotations"]
-    outlined = [each for each in annotations if each.get("segmentation")]
-    if annotations and not outlined:
-        kind = "panoptic segments" if "segments_info" in annotations[0] else "boxes"
-        listing.warnings.append(f"{file}: is left out, as it has {kind} and no outlines or masks.")
+def read_images(document: Document, content: Any) -> dict[str, Record]:
+    """Returns an empty record for each image, by its id."""
+    drawn_on = _drawn_on(content)
+    document.uploads = drawn_on is DrawnOn.SQUEEZED
+    records: dict[str, Record] = {}
+    for number, image in enumerate(content["images"], 1):
+        with document.element(f"image number {number}"):
+            path = image["file_name"]
+            if not isinstance(path, str):
+                raise Unusable("it has no file name")
+            size = document.size(image.get("width"), image.get("height"))
+            record = Record(document.file, path, size, drawn_on, quoted(path))
+            if records.setdefault(_id(image["id"]), record) is not record:
+                raise FilitError(f"{document.file}: two images have the same id.")
+    return records
+
+
+def read_categories(document: Document, content: Any, used: set[str]) -> dict[str, str]:
+    """Declares the document's classes, and returns their names by id."""
+    parents = [
+        each.get("supercategory") for each in content["categories"] if isinstance(each, dict)
+    ]
+    names: dict[str, str] = {}
+    for number, category in enumerate(content["categories"], 1):
+        with document.element(f"category number {number}"):
+            key = _id(category["id"])
+            name = document.class_name(category["name"])
+            # Roboflow lists the project itself, as the parent of the real categories.
+            is_root = key == "0" and category.get("supercategory") == "none" and name in parents
+            if is_root and key not in used:
+                continue
+            if (key, name) == ("183", "other"):
+                # COCO's stuff files put all that is not stuff in this category.
+                name = UNLABELLED
+            if class_key(names.setdefault(key, name)) != class_key(name):
+                raise FilitError(f"{document.file}: two categories have the id {quoted(key)}.")
+            document.classes.append(name)
+    return names
+
+
+def referred_to(element: Any, field: str, known: dict[str, Any]) -> Any:
+    """Returns the image or the category whose id an element has in `field`."""
+    key = _id(element[field])
+    if key not in known:
+        raise Unusable(f"no entry has the {field} {quoted(key)}")
+    return known[key]
+
+
+def _id(value: Any) -> str:
+    """Returns the same text for 7, 7.0 and "7"."""
+    return str(value).removesuffix(".0")
+
+
+def _drawn_on(content: Any) -> DrawnOn:
+    """Tells the tool that wrote a file from its `info`."""
+    match content:
+        case {"info": {"contributor": "Label Studio" | "Label Studio Converter"}}:
+            # It shows the upright photo, but scales its percentages by the stored size.
+            return DrawnOn.SQUEEZED
+        case {"info": {"contributor": "CVHub"} | {"description": "coco from ISAT"}}:
+            return DrawnOn.STORED
+        case {"images": [{"dataset_id": _, "path": _}, *_]}:
+            # COCO Annotator.
+            return DrawnOn.STORED
+    return DrawnOn.UNKNOWN
+
+
+def _recognises(content: Any) -> bool:
+    return is_coco(content) and not is_panoptic(content)
+
+
+def _read(document: Document, content: Any) -> None:
+    annotations = content["annotations"]
+    entries = [each for each in annotations if isinstance(each, dict)]
+    if annotations and not any(each.get("segmentation") for each in entries):
+        advice = "Export polygons or masks, as COCO segmentation."
+        cause = f"is left out, as it has boxes and no outlines or masks. {advice}"
+        document.notes.append(Note("the file", cause))
         return
-    if boxes := len(annotations) - len(outlined):
-        listing.warnings.append(f"{file}: left out {counted(boxes, 'annotation')} with no outline.")
+    names = read_categories(document, content, {_id(each.get("category_id")) for each in entries})
+    # A region of LabelMe's _background_ cuts a hole. Other unlabelled regions would hide things.
+    erasers = [
+        _id(each.get("id"))
+        for each in content["categories"]
+        if isinstance(each, dict) and class_key(str(each.get("name"))) in BLANK_NAMES
+    ]
+    records = read_images(document, content)
+    for number, annotation in enumerate(annotations, 1):
+        known_as = annotation.get("id") if isinstance(annotation, dict) else None
+        title = f"annotation {known_as}" if type(known_as) is int else f"annotation number {number}"
+        with document.element(title):
+            if not annotation.get("segmentation"):
+                raise Unusable("it has no outline")
+            record = referred_to(annotation, "image_id", records)
+            name = referred_to(annotation, "category_id", names)
+            if name != UNLABELLED or _id(annotation["category_id"]) in erasers:
+                record.add(name, title, annotation["segmentation"])
 
-    rows = _categories(listing, file, document)
-    images = {str(image["id"]): image for image in document["images"]}
-    if len(images) < len(document["images"]):
-        raise FilitError(f"{file}: two images have the same id.")
-    regions = collections.defaultdict(list)
-    for each in outlined:
-        for field, known in (("image_id", images), ("category_id", rows)):
-            if str(each[field]) not in known:
-                raise FilitError(f"{file}: no entry has the {field} {quoted(each[field])}.")
-        if row := rows[str(each["category_id"])]:
-            regions[str(each["image_id"])].append((row, each["segmentation"]))
-
-    for key, image in images.items():
-        path = image["file_name"]
-        photo = photos.find(file, path)
-        part, name = part_of(file, photo), map_name(photo.name if photo else path)
-        size = size_of(file, image["width"], image["height"])
-        own = regions.pop(key, [])
-        # As text, the outlines take a fraction of the memory of lists.
-        layer = _Layer(f"{file} ({quoted(path)})", frozenset(r for r, _ in own), json.dumps(own))
-        # Things and stuff come in separate files that describe the same photos.
-        place = listing.positions.setdefault((part, photo or name), len(listing.items))
-        if place == len(listing.items):
-            labels = _Regions(size, [])
-            pair = pair_name(photo) if photo else name
-            listing.items.append(Item(pair, name, part, file.path, labels, photo))
-        target = listing.items[place].labels
-        if not isinstance(target, _Regions) or target.size != size:
-            raise FilitError(f"{layer.source}: another entry gives this photo another size.")
-        for earlier in target.layers:
-            if earlier.rows & layer.rows:
-                raise FilitError(
-                    f"{layer.source}: is outlined in {earlier.source} too. "
-                    "Name the one JSON file to read."
-                )
-        target.layers.append(layer)
+    for record in records.values():
+        if record.size is None and not record.regions:
+            document.notes.append(Note(record.title, "is left out: it has no size and no outline."))
+            continue
+        if record.size is None:
+            document.notes.append(Note(record.title, "has no size, so its photo's is used."))
+        document.records.append(record)
 
 
-def _categories(listing: Listing, file: File, document: Any) -> dict[str, int]:
-    used = {str(each["category_id"]) for each in document["annotations"]}
-    parents = {each.get("supercategory") for each in document["categories"]}
-    rows: dict[str, int] = {}
-    for category in document["categories"]:
-        key, name = str(category["id"]), clean_name(category["name"], file)
-        if (
-            key == "0"
-            and key not in used
-            and name in parents
-            and category["supercategory"] == "none"
-        ):
-            continue  # Roboflow lists the project as a parent category.
-        if (key, name) == ("183", "other"):
-            name = UNLABELLED  # The stuff files put all that is not stuff here.
-        row = listing.table.add(name, file)
-        if rows.setdefault(key, row) != row:
-            raise FilitError(f"{file}: two categories have the id {quoted(key)}.")
-    return rows
+def _join(documents: list[Document]) -> list[str]:
+    """Joins the records of one photo, as things and stuff come in separate files."""
+    errors = []
+    earlier: dict[object, list[Record]] = collections.defaultdict(list)
+    for document in documents:
+        kept = []
+        for record in document.records:
+            photo = record.photo if isinstance(record.photo, File) else None
+            same_photo = earlier[part_of(record.file, photo), photo or record.path]
+            # Two paths in one file are two photos, even if only one of them can be found.
+            first = next(
+                (r for r in same_photo if r.file != record.file or r.path == record.path), None
+            )
+            conflict = first and _conflict(first, record)
+            if first and not conflict:
+                first.regions += record.regions
+                continue
+            if conflict:
+                errors.append(f"{record}: {conflict}")
+            same_photo.append(record)
+            kept.append(record)
+        document.records = kept
+    return errors
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class _Layer:
-    source: str
-    rows: frozenset[int]
-    regions: str
+def _conflict(first: Record, second: Record) -> str:
+    """Says why two records of one photo cannot be joined, if they cannot."""
+    if first.size != second.size:
+        return "another entry gives this photo another size."
+    shown, more = ({class_key(r.name) for r in each.regions} for each in (first, second))
+    return f"is outlined in {first} too. Name the one JSON file to read." if shown & more else ""
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class _Regions:
-    size: tuple[int, int]
-    layers: list[_Layer]
+class _Segmentations(LargestFirst):
+    FORM = "COCO JSON"
 
-    def stamp(self) -> str:
-        content = "".join(layer.regions for layer in self.layers)
-        return f"{self.size} {hashlib.sha256(content.encode()).hexdigest()}"
+    def shape(self, geometry: Any, size: Size) -> spans.Spans:
+        if isinstance(geometry, list):
+            return spans.polygons(_outlines(geometry), size)
+        height, width = map(int, geometry["size"])
+        if (width, height) != size:
+            raise FilitError(f"a run-length mask does not cover {size[0]} x {size[1]} pixels.")
+        return spans.run_lengths(geometry["counts"], size)
 
-    def decode(self) -> Decoded:
-        from pycocotools import mask as coco
-
-        masks = []
-        for layer in self.layers:
-            with fields_of(layer.source, FORM):
-                for row, segmentation in json.loads(layer.regions):
-                    if rle := _encode(segmentation, self.size, layer.source):
-                        masks.append((int(coco.area(rle)), row, rle))
-        labels = np.zeros(self.size[::-1], np.int16, order="F")
-        # COCO gives overlaps no order. Largest first keeps a tie from vanishing under its wearer.
-        for _, row, rle in sorted(masks, key=lambda each: (-each[0], each[1])):
-            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-                labels[coco.decode(rle).view(bool)] = row
-        return Decoded(np.ascontiguousarray(labels))
+    def corners(self, geometry: Any) -> Any:
+        if isinstance(geometry, list):
+            return [value for outline in _outlines(geometry) for value in outline]
+        height, width = geometry["size"]
+        return [width, height]
 
 
-def _encode(segmentation: Any, size: tuple[int, int], source: str) -> Any:
-    """Returns a compressed RLE, or None. The library's C code trusts what it is given."""
-    from pycocotools import mask as coco
-
-    width, height = size
-    if isinstance(segmentation, list):
-        outlines = segmentation if isinstance(segmentation[0], list) else [segmentation]
-        polygons = [checked_points(source, each, size).ravel().tolist() for each in outlines]
-        polygons = [each for each in polygons if len(each) >= 6]
-        return coco.merge(coco.frPyObjects(polygons, height, width)) if polygons else None
-    counts = segmentation["counts"]
-    lengths = _run_lengths(counts) if isinstance(counts, str) else [int(each) for each in counts]
-    fits = [int(side) for side in segmentation["size"]] == [height, width]
-    if not fits or sum(lengths) != width * height or min(lengths) < 0:
-        raise FilitError(f"{source}: a run-length mask does not cover {width} x {height} pixels.")
-    return coco.frPyObjects({"size": [height, width], "counts": lengths}, height, width)
+def _outlines(segmentation: list[Any]) -> list[Any]:
+    """Some tools write one outline without the list around it."""
+    return segmentation if isinstance(segmentation[0], list) else [segmentation]
 
 
-def _run_lengths(counts: str) -> list[int]:
-    """Reads the run lengths of a compressed RLE, which the library offers no way to check."""
-    lengths: list[int] = []
-    # A number is signed, five bits to a character; a character of P or above is not its last.
-    for number in re.findall(r"[P-o]{0,6}[0-O]", counts):
-        value = sum(((ord(c) - 48) & 31) << 5 * i for i, c in enumerate(number))
-        if (ord(number[-1]) - 48) & 16:
-            value -= 1 << 5 * len(number)
-        lengths.append(value + (lengths[-2] if len(lengths) > 2 else 0))
-    return lengths
+FORMAT = Format(_Segmentations.FORM, _Segmentations, _read, _recognises, _join)

@@ -1,132 +1,75 @@
-"""What the JSON formats share: parsing, checking shapes, and finding the photos they name."""
+"""What the adapters of annotation files share: the document they fill, and their description."""
 
-import collections
 import contextlib
-import json
-import posixpath
-import unicodedata
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from filit_jax.data.limits import MAX_OUTLINE_PIXELS, check_size
-from filit_jax.errors import FilitError
-from filit_jax.messages import quoted
-from filit_jax.readers.formats.path_roles import part_in_name, place_of
-from filit_jax.readers.images import IMAGE_SUFFIXES
+from filit_jax.data.classes import ClassTable, clean_name
+from filit_jax.data.limits import check_size
+from filit_jax.readers.images import Size
+from filit_jax.readers.legends import unless_blank
+from filit_jax.readers.masks import Labels
+from filit_jax.readers.notes import Note, Unusable, leaving_out
+from filit_jax.readers.outlines import Record
 from filit_jax.readers.tree import File, Tree
 
 
-def read_json(file: File) -> Any:
-    """Parses a file within the size limit."""
-    try:
-        return json.loads(file.text())
-    except json.JSONDecodeError as error:
-        raise FilitError(
-            f"{file}: is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}."
-        ) from error
-    except (RecursionError, ValueError) as error:
-        raise FilitError(f"{file}: is nested too deeply, or has too long a number.") from error
+@dataclasses.dataclass
+class Document:
+    """One annotation file, as an adapter has read it.
 
-
-@contextlib.contextmanager
-def fields_of(source: object, form: str) -> Iterator[None]:
-    """Turns a missing field, or one of the wrong type, into a message that names the file."""
-    try:
-        yield
-    except KeyError as error:
-        raise FilitError(f"{source}: lacks {quoted(error.args[0])}, which {form} has.") from error
-    except (TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
-        raise FilitError(
-            f"{source}: has a value that {form} cannot have: {quoted(error)}."
-        ) from error
-
-
-def size_of(source: object, width: Any, height: Any) -> tuple[int, int]:
-    """Returns a stated width and height as integers within the pixel limit."""
-    size = int(float(width)), int(float(height))
-    check_size(source, *size)
-    return size
-
-
-def checked_points(source: object, points: Any, size: tuple[int, int]) -> np.ndarray:
-    """Returns float [n, 2], refusing what would take a rasteriser unbounded time or memory."""
-    array = np.array(points, float).reshape(-1, 2)
-    if not (abs(array) <= min(10 * max(size) + 1000, 10**6)).all():
-        raise FilitError(
-            f"{source}: a shape has a point that is no number or is far off the photo."
-        )
-    if abs(np.diff(array, axis=0)).sum() > MAX_OUTLINE_PIXELS:
-        raise FilitError(f"{source}: an outline is over {MAX_OUTLINE_PIXELS:,} pixels long.")
-    return array
-
-
-def part_of(document: File, photo: File | None) -> str:
-    """Returns the part that a document's place or name, or its photo's place, speaks of."""
-    return (
-        place_of(document.folder).part
-        or part_in_name(document.stem)
-        or (place_of(photo.folder).part if photo else "")
-    )
-
-
-class Photos:
-    """Finds photos by the paths that documents give.
-
-    It only ever returns files that the tree lists, so no path can lead outside the data.
+    Attributes:
+      file: the file itself.
+      form: its format's name.
+      tree: all the files of the data.
+      classes: names that it declares. Other names follow these in the order of their regions.
+      records: one for each photo.
+      uploads: whether its photos may be named as Label Studio renames uploads.
+      notes: what was left out or assumed.
     """
 
-    def __init__(self, tree: Tree) -> None:
-        self._files = [file for file in tree if file.suffix in IMAGE_SUFFIXES]
-        self._used: set[File] = set()
-        self._parts = {place_of(file.folder).part for file in self._files}
-        self._exact = {_normal(file.name): file for file in self._files}
-        self._by_stem = {(file.folder, file.stem): file for file in self._files}
-        self._by_ending = collections.defaultdict(list)
-        for file in self._files:
-            for ending in _endings(file.name):
-                self._by_ending[ending].append(file)
+    file: File
+    form: str
+    tree: Tree
+    classes: list[str] = dataclasses.field(default_factory=list)
+    records: list[Record] = dataclasses.field(default_factory=list)
+    uploads: bool = False
+    notes: list[Note] = dataclasses.field(default_factory=list)
 
-    def find(self, document: File, *paths: str, beside: bool = False) -> File | None:
-        """Returns the photo at the first of `paths` that matches, or None.
+    def element(self, title: str) -> contextlib.AbstractContextManager[None]:
+        """A block that reads one element. If that is unusable, it is left out under `title`."""
+        return leaving_out(title, self.form, self.notes)
 
-        A path is tried as relative to `document`, then by its last steps, since exports keep the
-        paths of another machine. With `beside`, a photo of the document's own name comes between.
-        """
-        for path in paths:
-            joined = posixpath.normpath(posixpath.join(document.folder, path.replace("\\", "/")))
-            photo = self._exact.get(_normal(joined))
-            if photo is None and beside:
-                photo = self._by_stem.get((document.folder, document.stem))
-            if photo := photo or self._by_last_steps(document, path):
-                self._used.add(photo)
-                return photo
-        return None
+    def class_name(self, given: Any) -> str:
+        """Returns an element's class, or raises `Unusable` if it has none."""
+        if given is None or isinstance(given, list | dict) or not str(given).strip():
+            raise Unusable("it has no class")
+        return unless_blank(clean_name(given, self.file))
 
-    def unused(self) -> list[tuple[str, File]]:
-        """Returns the photos that no document asked for, each after its part."""
-        return [(place_of(f.folder).part, f) for f in self._files if f not in self._used]
-
-    def _by_last_steps(self, document: File, path: str) -> File | None:
-        found = next((self._by_ending[e] for e in _endings(path) if e in self._by_ending), [])
-        if part := part_of(document, None):
-            # Where this part has photos of its own, one in another part is another photo.
-            allowed = part if part in self._parts else None
-            found = [file for file in found if allowed in (None, place_of(file.folder).part)]
-        if len(found) > 1:
-            home = place_of(document.folder).rest
-            found = [file for file in found if place_of(file.folder).rest == home] or found
-        if len(found) > 1:
-            raise FilitError(f"{document}: {quoted(path)} could be {found[0]} or {found[1]}.")
-        return found[0] if found else None
+    def size(self, width: Any, height: Any) -> Size | None:
+        """Returns a stated size within the pixel limit, or None if it is null, 0 or -1."""
+        size = int(float(width or 0)), int(float(height or 0))
+        if min(size) < 1:
+            return None
+        check_size(self.file, *size)
+        return size
 
 
-def _normal(path: str) -> str:
-    return unicodedata.normalize("NFC", path)
+@dataclasses.dataclass(frozen=True)
+class Format:
+    """An adapter.
 
+    Attributes:
+      name: what users call the format.
+      labels: makes the label map of a record.
+      read: fills a document from a parsed file.
+      recognises: tells whether a parsed file is in this format, where its content must.
+      revise: sees all the documents once their photos are found, and returns any errors.
+    """
 
-def _endings(path: str) -> list[str]:
-    """Returns `a/b/c`, `b/c` and `c`, without case."""
-    steps = _normal(path).casefold().replace("\\", "/").split("/")[-8:]
-    return ["/".join(steps[start:]) for start in range(len(steps))]
+    name: str
+    labels: Callable[[Record, ClassTable], Labels]
+    read: Callable[[Document, Any], None]
+    recognises: Callable[[Any], bool] = lambda content: True
+    revise: Callable[[list[Document]], list[str]] | None = None

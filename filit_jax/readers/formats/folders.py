@@ -1,105 +1,178 @@
 """Label maps as image files beside a class list: our own form, and the base of the others."""
 
 import collections
+import dataclasses
 import functools
 import unicodedata
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Mapping
 
-from filit_jax.data.classes import class_key
+import numpy as np
+
+from filit_jax.data.classes import ClassTable
 from filit_jax.errors import FilitError
+from filit_jax.readers.formats import list_search
 from filit_jax.readers.formats.listing import Item, Listing, Request
 from filit_jax.readers.formats.path_roles import (
     LABEL_ENDING,
-    PHOTO_ENDING,
+    loose_name,
     map_name,
     pair_name,
     place_of,
 )
+from filit_jax.readers.formats.twin_folders import find_twins
 from filit_jax.readers.images import IMAGE_SUFFIXES, LOSSY_SUFFIXES
-from filit_jax.readers.legends import LIST_NAMES, Legend, read_legend
-from filit_jax.readers.masks import MaskFile
+from filit_jax.readers.legends import Legend, NoValues, read_legend
+from filit_jax.readers.masks import Decoded, Labels, MaskFile
+from filit_jax.readers.orientation import DrawnOn, align, header_if_readable
 from filit_jax.readers.tree import File, Tree
+
+
+class NoMaps(FilitError):
+    """Nothing marks any file as a label map, so the labels may be in a format that is not read."""
 
 
 def find_marked(request: Request) -> Listing | None:
     """Reads maps that a class list and their folder or name mark as such."""
     marked = [file for file in _marked(_images(request.tree)) if file.suffix not in LOSSY_SUFFIXES]
-    if marked and has_class_list(request):
-        return read_masks(request, "")
-    return None
+    return _read_if_listed(request) if marked else None
 
 
-def has_class_list(request: Request) -> bool:
-    """Tells whether a class list was given, lies in the data, or lies just above it."""
-    return bool(request.legend or lists_in(request.tree) or _list_above(request.tree.path))
+def find_flat(request: Request) -> Listing | None:
+    """Reads maps that a class list and a JPEG of the same name mark as such."""
+    return _read_if_listed(request) if _beside_jpegs(_images(request.tree)) else None
 
 
-def lists_in(tree: Tree) -> dict[str, File]:
-    """Returns the class list of each folder that has one."""
-    found = [file for file in tree if file.base.lower() in LIST_NAMES]
-    found.sort(key=lambda file: -LIST_NAMES.index(file.base.lower()))
-    return {file.folder: file for file in found}
-
-
-def read_masks(request: Request, form: str, standard: Legend | None = None) -> Listing:
+def read_masks(
+    request: Request,
+    form: str,
+    standard: Legend | None = None,
+    instances: Mapping[File, File] | None = None,
+) -> Listing:
     """Pairs the label maps of a tree with its photos, by name.
 
     Args:
       request: what to read.
       form: the format's name; if empty, the class list's name decides it.
       standard: the class list for maps that come without one.
+      instances: the image of instances for each label map that has one.
     """
     tree = request.tree
-    masks, photos = _sort_out(_images(tree), request.photos)
+    images = _images(tree)
+    masks, photos = _sort_out(images, request.photos)
+    lists = _ClassLists(request, standard, masks)
+    find = _photo_finder(photos)
+    if not standard and not any(map(find, masks)):
+        twins = find_twins(images, lists.decodes, by_content=request.photos)
+        if twins:
+            masks, photos = _sort_out_twins(images, masks, twins)
+            find = _photo_finder(photos, twins)
     if not masks:
-        raise FilitError(
-            f"{tree}: holds no label maps. Expected images/, labels/ and classes.txt, "
-            "or an export of masks or JSON from LabelMe, CVAT, Label Studio or Roboflow."
+        raise NoMaps(
+            f"{tree}: holds no label maps. Expected images/, labels/ and classes.txt, or an export "
+            "from LabelMe, CVAT, Label Studio, Roboflow, Supervisely, VIA or ISAT, or COCO or YOLO."
         )
+
     listing = Listing(form or "Folders")
-    lists, read = lists_in(tree), functools.cache(read_legend)
-    # A whole public data set, with a label folder of its own, owes nothing to what lies above it.
-    home = masks[0].folder
-    whole = standard and place_of(home).role == "label" and "labels" not in home.split("/")
-    above = None if whole else _list_above(tree.path)
-    legends: dict[str, Legend] = {}
-    for folder in dict.fromkeys(mask.folder for mask in masks):
-        file = next((lists[each] for each in _upwards(folder) if each in lists), above)
-        # A list that was put with the photos, or in the other part, is still the only one meant.
-        file = file or (next(iter(lists.values())) if len(lists) == 1 else None)
-        legend = request.legend or (read(file) if file else standard)
-        if legend is None and masks[0].base.endswith("_seg.png"):
-            raise FilitError(
-                f"{masks[0]}: has no class list. If it is from the full release of ADE20K, use "
-                "ADEChallengeData2016.zip instead; if it is your own, add a classes.txt."
-            )
-        if legend is None:
-            raise FilitError(
-                f"{tree}: no class list says what the pixel values mean. Put a classes.txt with "
-                'lines such as "1 sky" beside the label maps'
-                + ("." if request.photos else ", or name one with --classes.")
-            )
-        legends[folder] = legend
-        if file and not form and file.base.lower() == "_classes.csv":
-            listing.form = "Roboflow PNG masks"
+    legends = {folder: lists.legend(folder) for folder in dict.fromkeys(m.folder for m in masks)}
     for legend in dict.fromkeys(legends.values()):
         for name in legend.names:
             listing.table.add(name, legend.source)
+        if not form and legend.source.lower().endswith("/_classes.csv"):
+            listing.form = "Roboflow PNG masks"
 
-    find, taken = _photo_finder(photos), set()
+    taken = set()
     for mask in masks:
         found = find(mask)
         photo = found[0] if found else None
         if len(found) > 1:
             listing.errors.append(f"{mask}: both {found[0]} and {found[1]} could be its photo.")
         taken.update(found)
-        labels = MaskFile(mask, legends[mask.folder], listing.table)
-        part = place_of(mask.folder).part
+        legend = legends[mask.folder]
+        labels: Labels = MaskFile(mask, legend, listing.table, (instances or {}).get(mask))
+        # X-AnyLabeling's class list is the only one in JSON.
+        if photo and legend.source.lower().endswith(".json"):
+            labels = _OnStoredPixels(labels, photo)
+        part = place_of((photo or mask).folder).part
         name = pair_name(photo or mask)
         listing.items.append(Item(name, map_name(mask.name), part, mask.path, labels, photo))
     listing.lone_photos = [(place_of(p.folder).part, p) for p in photos if p not in taken]
     return listing
+
+
+def _read_if_listed(request: Request) -> Listing | None:
+    try:
+        return read_masks(request, "") if list_search.has_class_list(request) else None
+    except NoValues:
+        # A list of names alone belongs to other labels, such as YOLO's.
+        return None
+
+
+class _ClassLists:
+    """The class list for each folder of maps."""
+
+    def __init__(self, request: Request, standard: Legend | None, masks: list[File]) -> None:
+        tree = request.tree
+        self._request = request
+        self._standard = standard
+        self._masks = masks
+        self._read = functools.cache(read_legend)
+        self._lists = list_search.lists_in(tree)
+        # A whole public data set, with its own folder of labels, ignores the lists above it.
+        home = masks[0].folder if masks else ""
+        whole = standard and place_of(home).role == "label" and "labels" not in home.split("/")
+        self._above = None if whole else list_search.list_above(tree.path)
+        if not (request.legend or standard or self._lists or self._above):
+            self._lists = list_search.spare_lists_in(tree)
+            self._above = list_search.spare_list_above(tree.path)
+
+    def legend(self, folder: str) -> Legend:
+        """Returns the list that was given, else the nearest one, else the standard one."""
+        request = self._request
+        file = list_search.nearest(self._lists, folder, self._above)
+        if legend := request.legend or (self._read(file) if file else self._standard):
+            return legend
+        if self._masks and self._masks[0].base.endswith("_seg.png"):
+            raise FilitError(
+                f"{self._masks[0]}: has no class list. If it is from the full release of ADE20K, "
+                "use ADEChallengeData2016.zip instead; if it is your own, add a classes.txt."
+            )
+        failure = FilitError if request.photos or _marked(self._masks) else NoMaps
+        raise failure(
+            f"{request.tree}: no class list says what the pixel values mean. Put a classes.txt "
+            'with lines such as "1 sky" beside the label maps'
+            + ("." if request.photos else ", or name one with --classes.")
+        )
+
+    def decodes(self, file: File) -> bool:
+        """Tells whether a file is a label map that its class list explains."""
+        try:
+            legend = self.legend(file.folder)
+            table = ClassTable()
+            for name in legend.names:
+                table.add(name, legend.source)
+            MaskFile(file, legend, table).decode()
+        except FilitError:
+            return False
+        return True
+
+
+@dataclasses.dataclass(frozen=True)
+class _OnStoredPixels:
+    """A map from X-AnyLabeling, which shows a photo without applying its EXIF tag."""
+
+    mask: Labels
+    photo: File
+
+    def stamp(self) -> str:
+        return f"{self.mask.stamp()} stored"
+
+    def decode(self) -> Decoded:
+        decoded = self.mask.decode()
+        labels, _ = align(decoded.labels, header_if_readable(self.photo), DrawnOn.STORED)
+        return decoded._replace(labels=labels.astype(np.int16, copy=False))
+
+    def instances(self) -> None:
+        return None
 
 
 def _images(tree: Tree) -> list[File]:
@@ -111,13 +184,15 @@ def _marked(files: list[File]) -> list[File]:
     return in_folders or [file for file in files if LABEL_ENDING.search(file.stem)]
 
 
+def _beside_jpegs(files: list[File]) -> list[File]:
+    """In one flat folder, 1.png beside 1.jpg is its label map."""
+    jpegs = {(f.folder, f.stem) for f in files if f.suffix in LOSSY_SUFFIXES}
+    return [f for f in files if f.suffix not in LOSSY_SUFFIXES and (f.folder, f.stem) in jpegs]
+
+
 def _sort_out(files: list[File], need_photos: bool) -> tuple[list[File], list[File]]:
     """Returns the label maps and the photos among `files`."""
-    masks = _marked(files)
-    if not masks:
-        # In one flat folder, 1.png beside 1.jpg is its label map.
-        jpegs = {(f.folder, f.stem) for f in files if f.suffix in LOSSY_SUFFIXES}
-        masks = [f for f in files if f.suffix not in LOSSY_SUFFIXES and (f.folder, f.stem) in jpegs]
+    masks = _marked(files) or _beside_jpegs(files)
     marked = set(masks)
     others = [file for file in files if file not in marked and file.suffix != ".npy"]
     in_folders = [file for file in others if place_of(file.folder).role == "photo"]
@@ -131,46 +206,37 @@ def _sort_out(files: list[File], need_photos: bool) -> tuple[list[File], list[Fi
     return [file for file in files if file not in photos], []
 
 
-def _photo_finder(photos: list[File]) -> Callable[[File], list[File]]:
+def _sort_out_twins(
+    files: list[File], known_masks: list[File], twins: Mapping[str, str]
+) -> tuple[list[File], list[File]]:
+    """Like `_sort_out`, given the folder of photos for each folder of maps."""
+    photo_folders = set(twins.values())
+    known = {file for file in known_masks if file.folder not in photo_folders}
+    masks = [file for file in files if file.folder in twins or file in known]
+    return masks, [file for file in files if file.folder not in twins and file not in known]
+
+
+def _photo_finder(
+    photos: list[File], twins: Mapping[str, str] | None = None
+) -> Callable[[File], list[File]]:
     """Returns a look-up by part and name, which prefers an exact match to a loose one."""
-    exact, loose = collections.defaultdict(list), collections.defaultdict(list)
+    exact = collections.defaultdict(list)
+    loose = collections.defaultdict(list)
     for photo in photos:
-        part, name = place_of(photo.folder).part, unicodedata.normalize("NFC", pair_name(photo))
+        part = place_of(photo.folder).part
+        name = unicodedata.normalize("NFC", pair_name(photo))
         exact[part, name].append(photo)
-        loose[part, class_key(PHOTO_ENDING.sub("", name))].append(photo)
+        loose[part, loose_name(name)].append(photo)
 
     def find(mask: File) -> list[File]:
-        part, name = place_of(mask.folder).part, unicodedata.normalize("NFC", pair_name(mask))
+        _, part, rest = place_of((twins or {}).get(mask.folder, mask.folder))
+        name = unicodedata.normalize("NFC", rest + mask.stem)
         bare = LABEL_ENDING.sub("", name)
         return (
             exact.get((part, name))
             or exact.get((part, bare))
-            or loose.get((part, class_key(PHOTO_ENDING.sub("", name))))
-            or loose.get((part, class_key(PHOTO_ENDING.sub("", bare))), [])
+            or loose.get((part, loose_name(name)))
+            or loose.get((part, loose_name(bare)), [])
         )
 
     return find
-
-
-def _upwards(folder: str) -> Iterator[str]:
-    while folder:
-        yield folder
-        folder = folder.rpartition("/")[0]
-    yield ""
-
-
-def _list_above(path: Path) -> File | None:
-    """Finds the class list of the data set that `path` is a piece of.
-
-    That is at most one folder up, or two up from an enclosing folder of label maps. Looking
-    further would pick up lists that belong to other data.
-    """
-    for start in dict.fromkeys((path.absolute(), path.resolve())):
-        folders = [start, *start.parents] if start.is_dir() else list(start.parents)
-        labels = [i for i, each in enumerate(folders[:4]) if place_of(each.name).role == "label"]
-        reach = 0 if path.suffix.lower() == ".zip" else labels[0] + 2 if labels else 1
-        for folder in folders[: reach + 1]:
-            for name in LIST_NAMES:
-                if (folder / name).is_file():
-                    return File(folder, name)
-    return None

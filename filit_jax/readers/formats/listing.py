@@ -5,6 +5,7 @@ from pathlib import Path
 
 from filit_jax.data.classes import ClassTable
 from filit_jax.errors import FilitError
+from filit_jax.messages import printable
 from filit_jax.readers.legends import Legend
 from filit_jax.readers.masks import Decoded, Labels
 from filit_jax.readers.tree import Blob, File, Tree
@@ -28,6 +29,7 @@ class Item:
       map_name: the map's own relative path, without its suffix.
       part: "train", "val", "test", or "" outside those.
       source: the file that holds the map.
+      entry: which of that file's maps it is, if the file holds many.
     """
 
     name: str
@@ -36,6 +38,13 @@ class Item:
     source: Path
     labels: Labels
     photo: Blob | None
+    entry: str = ""
+
+    @property
+    def title(self) -> str:
+        """What to call the map in messages."""
+        source = printable(self.source)
+        return f"{source} ({self.entry})" if self.entry else source
 
 
 @dataclasses.dataclass
@@ -44,7 +53,6 @@ class Listing:
 
     Attributes:
       form: the format's name.
-      positions: places in `items`, for a reader that builds one item from several files.
       lone_photos: photos without a label map, each after its part.
       errors: faults that stop the use of the pairs, but not of the label maps alone.
       warnings: what was assumed or left out.
@@ -53,7 +61,6 @@ class Listing:
     form: str
     table: ClassTable = dataclasses.field(default_factory=ClassTable)
     items: list[Item] = dataclasses.field(default_factory=list)
-    positions: dict[object, int] = dataclasses.field(default_factory=dict)
     lone_photos: list[tuple[str, File]] = dataclasses.field(default_factory=list)
     errors: list[str] = dataclasses.field(default_factory=list)
     warnings: list[str] = dataclasses.field(default_factory=list)
@@ -69,4 +76,7 @@ class Unreadable:
         return self.message
 
     def decode(self) -> Decoded:
+        raise FilitError(self.message)
+
+    def instances(self) -> None:
         raise FilitError(self.message)

@@ -5,6 +5,7 @@ import posixpath
 import re
 from typing import NamedTuple
 
+from filit_jax.data.classes import class_key
 from filit_jax.readers.tree import File
 
 _PHOTO = "images?|imgs?|photos?|pictures|jpegimages|leftimg8bit|imgsfine|celeba-hq-img"
@@ -16,10 +17,11 @@ _FOLDER = re.compile(
     rf"(?:{_PART}(?:[_-](?=.)|$))?(?:(?P<photo>{_PHOTO})|(?P<label>{_LABEL}))?", re.IGNORECASE
 )
 LABEL_ENDING = re.compile(
-    r"(?:[_.-](?:masks?|labels?|seg|segm|segmentation|gt|l)|_gt(?:fine|coarse)_(?:labelids|color))$",
+    r"(?:[_.-](?:masks?|labels?|seg|segm|segmentation|gt|l)"
+    r"|_gt(?:fine|coarse)_(?:labelids|labeltrainids|color))$",
     re.IGNORECASE,
 )
-PHOTO_ENDING = re.compile(
+_PHOTO_ENDING = re.compile(
     r"(?:[_-](?:leftimg8bit|image|img|photo|rgb)|\.jpe?g|\.png)$", re.IGNORECASE
 )
 
@@ -35,13 +37,15 @@ class Place(NamedTuple):
 @functools.lru_cache(maxsize=4096)
 def place_of(folder: str) -> Place:
     """Reads a relative folder such as `train/labels/a`, `labels/train/a` or `train_label/a`."""
-    role, part, rest = "", "", ""
+    role = part = rest = ""
     for step in filter(None, folder.split("/")):
         match = _FOLDER.fullmatch(step)
         found = [group for group, text in match.groupdict().items() if text] if match else []
         roles = [each for each in found if each in ("photo", "label")]
         parts = [each for each in found if each not in roles and not part]
-        role, part = (roles or [role])[0], (parts or [part])[0]
+        # The innermost folder gives the role, and the outermost the part.
+        role = roles[0] if roles else role
+        part = parts[0] if parts else part
         if not roles and not parts:
             rest += f"{step}/"
     return Place(role, part, rest)
@@ -50,6 +54,20 @@ def place_of(folder: str) -> Place:
 def part_in_name(name: str) -> str:
     """Returns the part that a name such as `instances_val2017` speaks of, or ""."""
     return place_of("/".join(re.split(r"[_. -]", name))).part
+
+
+def part_of(document: File, photo: File | None = None) -> str:
+    """Returns the part that an annotation file's place or name, or its photo's place, speaks of."""
+    return (
+        place_of(document.folder).part
+        or part_in_name(document.stem)
+        or (place_of(photo.folder).part if photo else "")
+    )
+
+
+def loose_name(name: str) -> str:
+    """Returns a pair's name without case, and without an ending such as `_image` or `.jpg`."""
+    return class_key(_PHOTO_ENDING.sub("", name))
 
 
 def pair_name(file: File) -> str:

@@ -4,7 +4,8 @@ import dataclasses
 import re
 
 from filit_jax.errors import FilitError
-from filit_jax.readers.formats.folders import lists_in, read_masks
+from filit_jax.readers.formats.folders import read_masks
+from filit_jax.readers.formats.list_search import lists_in
 from filit_jax.readers.formats.listing import Listing, Request
 from filit_jax.readers.formats.path_roles import place_of
 from filit_jax.readers.legends import standard_legend
@@ -32,6 +33,12 @@ def find(request: Request) -> Listing | None:
         dataclasses.replace(request, tree=tree),
         "CVAT masks" if cvat else "Pascal VOC",
         standard,
+        instances={
+            file: whole.files[name]
+            for file in tree
+            if (name := file.name.replace("SegmentationClass/", "SegmentationObject/")) != file.name
+            and name in whole.files
+        },
     )
     first = listing.items[0]
     assumed = isinstance(first.labels, MaskFile) and first.labels.legend is standard
