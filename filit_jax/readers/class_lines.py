@@ -163,8 +163,8 @@ class _Table(NamedTuple):
         """Returns None for a row whose cells are not what the header says."""
         row = dict(enumerate(self.cells(line)))
         cell = {role: row.get(place, "") for role, place in self.columns.items()}
-        value_text = cell.get("value", "")
-        channels = " ".join(cell.get(channel, "") for channel in "rgb").strip()
+        value_text = _plain_number(cell.get("value", ""))
+        channels = " ".join(_plain_number(cell.get(channel, "")) for channel in "rgb").strip()
         colour_text = channels or re.sub(r"^(?=\w{6}$)", "#", cell.get("colour", ""))
         value = re.fullmatch(_VALUE, value_text)
         colour = re.fullmatch(_COLOUR, colour_text)
@@ -176,6 +176,14 @@ class _Table(NamedTuple):
             int(value["value"]) if value else None,
             _colour(colour) if colour else None,
         )
+
+
+def _plain_number(cell: str) -> str:
+    """Returns "150" for a spreadsheet's "1.5E+02", and any other text as it is."""
+    try:
+        return f"{float(cell):.15g}"
+    except ValueError:
+        return cell
 
 
 def _typed_entry(text: str, spaced_colours: bool) -> Entry | None:

@@ -144,6 +144,8 @@ def labelme_legend(source: str, names: list[str]) -> Legend:
 
 def yaml_legend(file: File, settings: Any) -> Legend:
     """Returns the `names` of a YOLO data set, which are a list from 0 or a mapping by number."""
+    if not isinstance(settings, dict) or not isinstance(settings.get("names"), list | dict):
+        raise FilitError(f'{file}: lacks "names", the list of the classes.')
     with fields_of(file, "a YOLO data set's YAML"):
         names = settings["names"]
         numbered = list(enumerate(names) if isinstance(names, list) else names.items())

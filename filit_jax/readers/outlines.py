@@ -176,10 +176,13 @@ class Outlines(abc.ABC):
             return []
         height, width = numbers.shape
         alone = self.rasterise([parsed[number - 1] for number in hidden], (width, height))
-        inside = alone > 0
-        own = hidden[alone[inside] - 1]
-        covered = set(np.unique(own).tolist())
-        harmless = set(np.unique(own[rows[own] == rows[numbers[inside]]]).tolist())
+        # The last pixels of both maps' runs show every pairing of a hidden and a visible shape.
+        pixels = np.concatenate([np.cumsum(runs(each)[1]) - 1 for each in (alone, numbers)])
+        pixels = pixels[alone.ravel()[pixels] > 0]
+        below = hidden[alone.ravel()[pixels] - 1]
+        above = numbers.ravel()[pixels]
+        covered = set(below.tolist())
+        harmless = set(below[rows[below] == rows[above]].tolist())
         return [
             Note(
                 _subject(regions[number - 1]),

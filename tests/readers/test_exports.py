@@ -1,4 +1,4 @@
-"""Formats whose labels are JSON."""
+"""LabelMe, COCO and Label Studio."""
 
 import base64
 
@@ -8,33 +8,23 @@ from pycocotools import mask as coco_mask
 
 from filit_jax.errors import FilitError
 from filit_jax.readers.reading import parts_of, read_dataset, read_label_maps
+from tests.readers.annotated import (
+    PHOTO,
+    X,
+    Y,
+    assert_covers,
+    box,
+    coco,
+    corners,
+    labelme,
+    outline,
+    plain_rle,
+    png,
+    shape,
+    task,
+    text_of,
+)
 from tests.readers.made_up import named, photo_of, scene, write
-
-PHOTO = photo_of(scene(60, 80))
-Y, X = np.mgrid[:60, :80]
-
-
-def box(left, top, right, bottom):
-    return (left <= X) & (right >= X) & (top <= Y) & (bottom >= Y)
-
-
-def assert_covers(found, expected):
-    """Rasterisers differ on the outline, so only pixels clear of it must agree."""
-    padded = np.pad(expected, 1, "edge")
-    around = np.array([padded[y : y + 60, x : x + 80] for y in range(3) for x in range(3)])
-    assert found[around.all(0)].all() and not found[~around.any(0)].any()
-    assert around.all(0).any()
-
-
-def shape(label, points=((10, 10), (30, 20)), kind="rectangle", **more):
-    return {"label": label, "points": points, "shape_type": kind, **more}
-
-
-def labelme(root, name, shapes, **fields):
-    write(root / f"{name}.jpg", PHOTO)
-    size = {"imageHeight": 60, "imageWidth": 80}
-    content = {"shapes": shapes, "imagePath": f"{name}.jpg", "imageData": None, **size, **fields}
-    return write(root / f"{name}.json", content)
 
 
 @pytest.mark.parametrize(
@@ -126,22 +116,6 @@ def test_bad_labelme_shapes_are_named(tmp_path, bad, cause):
         read_dataset(tmp_path)
 
 
-def coco(regions, categories=None, file_name="a.jpg"):
-    return {
-        "images": [{"id": 7, "file_name": file_name, "width": 80, "height": 60}],
-        "categories": categories or [{"id": 0, "name": "tie"}, {"id": 90, "name": "person"}],
-        "annotations": [
-            {"image_id": 7, "category_id": category, "segmentation": segmentation, "iscrowd": 0}
-            for category, segmentation in regions
-        ],
-    }
-
-
-def plain_rle(mask):
-    edges = np.flatnonzero(np.diff(mask.T.ravel(), prepend=False, append=~mask[-1, -1]))
-    return {"size": [60, 80], "counts": np.diff(edges, prepend=0).tolist()}
-
-
 def packed_rle(mask):
     counts = coco_mask.encode(np.asfortranarray(mask, np.uint8))["counts"].decode()
     return {"size": [60, 80], "counts": counts}
@@ -219,11 +193,6 @@ def test_bad_coco_annotations_are_named(tmp_path, region, cause):
         read_dataset(tmp_path)
 
 
-def task(results, image="/data/upload/1/0a1b2c3d-my_photo.png", size=(80, 60), key="annotations"):
-    sized = [{"original_width": size[0], "original_height": size[1], "value": v} for v in results]
-    return {"id": 3, "data": {"image": image}, key: [{"result": sized}]}
-
-
 def brush(*fields):
     """Packs (value, bits) fields after a header for 8 x 6 pixels of RGBA."""
     header = ((8 * 6 * 4, 32), (7, 5), (2, 4), (3, 4), (7, 4), (15, 4))
@@ -295,3 +264,141 @@ def test_no_path_in_a_document_leads_outside_the_data(tmp_path):
                 read_dataset(root)
             (found,) = read_label_maps(root).maps
             assert (root / found.name).resolve().is_relative_to(root) and ":" not in found.name
+
+
+def test_odd_labelme_shapes_are_left_out_by_name(tmp_path, caplog):
+    odd = [shape(None), shape("cube", corners(0, 0, 9, 9) * 2, "cuboid"), "text"]
+    turned = shape("thing", [(40, 10), (60, 30), (40, 50), (20, 30)], "rotation")
+    labelme(tmp_path, "a", [*odd, turned], imageWidth=None)
+    assert_covers(named(read_dataset(tmp_path)) == "thing", abs(X - 40) + abs(Y - 30) <= 20)
+    for told in ("shape 1 is left out: it has no class", 'shape 2 ("cube") is left', "shape 3 is"):
+        assert f"a.json: {told}" in caplog.text
+
+
+def test_a_covered_shape_is_named_unless_its_own_class_covers_it(tmp_path, caplog):
+    small = [(12, 12), (15, 15)]
+    elsewhere = shape("tie", [(50, 50), (55, 55)])
+    labelme(
+        tmp_path,
+        "a",
+        [shape("tie", small), shape("man", [(20, 12), (22, 15)]), shape("man"), elsewhere],
+    )
+    for read in (read_dataset, read_dataset, lambda p: read_label_maps(p).maps[0].labels()):
+        caplog.clear()
+        read(tmp_path)
+        (message,) = caplog.messages
+        assert message.endswith(
+            'shape 1 ("tie") is wholly covered by other shapes, so it has no pixels.'
+        )
+
+
+@pytest.mark.parametrize(
+    ("version", "more", "expected"),
+    [
+        ("3.16.2", {}, ("car", "covid-19", "man", "t-shirt")),
+        ("3.2.1", {"group_id": None}, ("car-1", "covid-19", "man-12", "man-13", "t-shirt")),
+        ("5.0.1", {}, ("car-1", "covid-19", "man-12", "man-13", "t-shirt")),
+    ],
+)
+def test_only_labelme_3_numbers_instances_in_names(tmp_path, version, more, expected):
+    for name in ("car-1", "covid-19", "man-12", "man-13", "t-shirt"):
+        labelme(tmp_path, name, [shape(name, **more)], version=version)
+    assert read_dataset(tmp_path).classes[1:] == expected
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_coco_is_painted_as_pycocotools_decodes_it(tmp_path):
+    random = np.random.default_rng(0)
+    regions = [(i % 5, random.uniform(-20, 100, (2, 8)).tolist()) for i in range(300)]
+    categories = [{"id": i, "name": f"c{i}"} for i in range(5)]
+    write(tmp_path / "a.json", coco(regions, categories))
+    masks = [(i + 1, coco_mask.merge(coco_mask.frPyObjects(s, 60, 80))) for i, s in regions]
+    expected = np.zeros((60, 80), int)
+    for row, rle in sorted(masks, key=lambda each: (-int(coco_mask.area(each[1])), each[0])):
+        expected[coco_mask.decode(rle) > 0] = row
+    np.testing.assert_array_equal(read_label_maps(tmp_path).maps[0].labels(), expected)
+
+
+def test_joined_coco_files_keep_the_order_of_their_categories(tmp_path):
+    write(tmp_path / "instances.json", coco([(90, outline(0, 0, 9, 9))]))
+    stuff = [{"id": 1, "name": "sky"}, {"id": 2, "name": "grass"}]
+    write(tmp_path / "stuff.json", coco([(2, outline(20, 0, 29, 9))], stuff))
+    assert read_label_maps(tmp_path).classes == ("unlabelled", "tie", "person", "sky", "grass")
+
+
+def test_labelmes_background_is_a_hole_in_coco_too(tmp_path):
+    categories = [{"id": 0, "name": "_background_"}, {"id": 1, "name": "ring"}]
+    regions = [(0, outline(20, 20, 30, 30)), (1, outline(10, 10, 40, 40))]
+    found = read_label_maps(write(tmp_path / "a.json", coco(regions, categories)))
+    assert found.classes == ("unlabelled", "ring")
+    np.testing.assert_array_equal(found.maps[0].labels(), box(10, 10, 39, 39) ^ box(20, 20, 29, 29))
+
+
+def test_odd_coco_elements_are_left_out_by_name(tmp_path, caplog):
+    content = coco([(90, outline(10, 10, 40, 40))])
+    content["annotations"].append({"id": 31, "image_id": 7, "segmentation": outline(0, 0, 5, 5)})
+    content["images"][0]["width"] = None
+    content["images"].append({"id": 8, "file_name": "b.jpg", "width": None, "height": None})
+    write(tmp_path / "a.jpg", PHOTO)
+    write(tmp_path / "labels.json", content)
+    (pair,) = read_dataset(tmp_path).pairs
+    np.testing.assert_array_equal(pair.labels() > 0, box(10, 10, 39, 39))
+    assert 'annotation 31 is left out: it lacks "category_id"' in caplog.text
+    assert '"b.jpg" is left out: it has no size' in caplog.text
+
+
+def two_photos(root, data, places):
+    """A task with a region on the left half of a.png and one on the right half of b.png."""
+    halves = {"cat": corners(0, 0, 50, 100), "dog": corners(50, 0, 100, 100)}
+    content = task([{"points": p, "polygonlabels": [name]} for name, p in halves.items()])
+    content["data"] = data
+    for result, place in zip(content["annotations"][0]["result"], places, strict=True):
+        result.update(place)
+    for name in "ab":
+        write(root / f"{name}.png", PHOTO)
+    return write(root / "project.json", [content])
+
+
+@pytest.mark.parametrize(
+    ("data", "places"),
+    [
+        ({"images": ["b.png", "a.png"]}, [{"item_index": 1}, {"item_index": 0}]),
+        ({"new": "b.png", "old": "a.png"}, [{"to_name": "old"}, {"to_name": "new"}]),
+        ({"image2": "b.png", "image1": "a.png"}, [{"to_name": "img-1"}, {"to_name": "img-2"}]),
+    ],
+)
+def test_label_studio_regions_go_to_their_own_photo(tmp_path, data, places):
+    dataset = read_dataset(two_photos(tmp_path, data, places))
+    assert [pair.name for pair in dataset.pairs] == ["a", "b"]
+    assert named(dataset, 0)[30, [5, 75]].tolist() == ["cat", "unlabelled"]
+    assert named(dataset, 1)[30, [5, 75]].tolist() == ["unlabelled", "dog"]
+
+
+def test_label_studio_photos_are_not_guessed(tmp_path):
+    two_photos(tmp_path, {"p": "a.png", "q": "b.png"}, [{"to_name": "x"}, {"to_name": "y"}])
+    with pytest.raises(FilitError, match=r'task 3 .* on "x", which could be "p" or "q"'):
+        read_dataset(tmp_path)
+
+
+def test_label_studio_bitmasks_are_black_where_painted(tmp_path):
+    painted = np.zeros((60, 80, 4), np.uint8)
+    painted[X > Y, 3] = 255
+    url = f"data:image/png;base64,{text_of(png(painted))}"
+    write(tmp_path / "a.json", [task([{"imageDataURL": url, "bitmasklabels": ["a"]}])])
+    np.testing.assert_array_equal(read_label_maps(tmp_path).maps[0].labels(), X > Y)
+
+
+def test_label_studio_vectors_follow_their_links_and_curves(tmp_path, caplog):
+    # Four Bézier arcs with these handles make a circle, which percentages stretch to an ellipse.
+    vertices = []
+    for i, (dx, dy) in enumerate([(1, 0), (0, 1), (-1, 0), (0, -1)]):
+        x, y = 50 + 40 * dx, 50 + 40 * dy
+        before, after = ({"x": x + k * dy, "y": y - k * dx} for k in (22.1, -22.1))
+        links = {"id": f"v{i}", "prevPointId": f"v{i - 1}" if i else None}
+        handles = {"isBezier": True, "controlPoint1": before, "controlPoint2": after}
+        vertices.append({"x": x, "y": y, **links, **handles})
+    shuffled = [vertices[i] for i in (0, 2, 1, 3)]
+    regions = [{"vertices": shuffled, "closed": c, "vectorlabels": ["a"]} for c in (True, False)]
+    labels = read_label_maps(write(tmp_path / "a.json", [task(regions)])).maps[0].labels()
+    assert_covers(labels == 1, np.hypot((X - 39.5) / 32, (Y - 29.5) / 24) <= 1.01)
+    assert "region 2 of task 3 is left out: it has no area" in caplog.text

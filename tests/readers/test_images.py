@@ -1,4 +1,7 @@
+import io
+
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import ExifTags, Image
 
@@ -82,3 +85,17 @@ def test_a_photo_that_is_cut_short_is_found_before_training(tmp_path, name):
     content = write(tmp_path / "images" / name, noise).read_bytes()
     with pytest.raises(FilitError, match=f"{name}: the image is damaged or cut short"):
         read(tmp_path, name, content[: len(content) // 2], scene(64, 64))
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_heic_photo_is_turned_upright_once(tmp_path, orientation):
+    upright = photo_of(scene(96, 64))
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    heic = pillow_heif.from_pillow(Image.fromarray(STORED[orientation](upright)))
+    buffer = io.BytesIO()
+    heic.save(buffer, exif=exif.tobytes(), quality=90)
+    pair = read(tmp_path, "a.HEIC", buffer.getvalue(), scene(96, 64))
+    assert abs(pair.photo().astype(int) - upright).mean() < 6
+    with pytest.raises(FilitError, match=r"a\.HEIC: (the image is damaged|is not an image)"):
+        read(tmp_path, "a.HEIC", buffer.getvalue()[:-200], scene(96, 64))

@@ -1,3 +1,4 @@
+import json
 import os
 
 import numpy as np
@@ -56,3 +57,26 @@ def test_a_damaged_or_unwritable_cache_stops_nothing(root, monkeypatch):
     assert counts(root) == [EXPECTED] * 3
     monkeypatch.setenv("FILIT_CACHE", str(file))
     assert counts(root) == [EXPECTED] * 3
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda entries: json.dumps(entries).replace(str(EXPECTED[1]), "7"),
+        lambda entries: json.dumps(
+            {stamp: [entry[0], [None] * 10] for stamp, entry in entries.items()}
+        ),
+        lambda entries: json.dumps(dict.fromkeys(entries, 3)),
+        lambda entries: json.dumps(dict.fromkeys(entries, next(iter(entries.values())))),
+        lambda entries: "[1, 2]",
+        lambda entries: "[" * 100_000,
+    ],
+)
+def test_a_wrong_entry_is_rebuilt(root, damage):
+    counts(root)
+    (file,) = (root.parent / "cache").rglob("*.json")
+    sound = file.read_text()
+    file.write_text(damage(json.loads(sound)))
+    assert file.read_text() != sound
+    assert counts(root) == [EXPECTED] * 3
+    assert file.read_text() == sound

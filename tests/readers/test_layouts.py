@@ -187,3 +187,82 @@ def test_roboflow_parts_are_matched_by_class_name(tmp_path):
     train, test = read_dataset(tmp_path), read_dataset(tmp_path, part="test")
     assert train.classes == test.classes
     assert shows(train, "unlabelled", "a", "b", "c") and shows(test, "unlabelled", "c", "a", "b")
+
+
+COLOURS = np.array([(0, 0, 0), (9, 9, 200), (250, 50, 83), (51, 221, 255)], np.uint8)
+CLASS_DICT = "name,r,g,b\nunlabelled,0,0,0\na,9,9,200\nb,250,50,83\nc,51,221,255\n"
+
+
+@pytest.mark.parametrize(
+    ("photo", "mask"),
+    [
+        ("default/x.png", "defaultannot/x.png"),
+        ("train/x.png", "train_labels/x_L.png"),
+        ("shots/x.png", "painted/x_L.png"),
+        ("shots/x.jpg", "painted/x.png"),
+        ("Originale/day 1/x.png", "Bemalt/day 1/x.png"),
+        ("images/x.png", "GroundTruth/x.png"),
+        ("x.jpg", "painted/x.png"),
+    ],
+)
+def test_folders_of_other_names_are_paired(tmp_path, photo, mask):
+    write(tmp_path / photo, PHOTO)
+    write(tmp_path / mask, COLOURS[scene()])
+    write(tmp_path / "class_dict.csv", CLASS_DICT)
+    dataset = read_dataset(tmp_path)
+    assert len(dataset) == 1 and shows(dataset, "unlabelled", "a", "b", "c")
+    np.testing.assert_allclose(dataset.pairs[0].photo().mean(), PHOTO.mean(), atol=2)
+
+
+def test_camvid_parts_keep_their_own_photos(tmp_path):
+    write(tmp_path / "label_colors.txt", "9 9 200 a\n250 50 83 b\n51 221 255 c\n")
+    for part, grey in (("train", 50), ("val", 200)):
+        write(tmp_path / part / "x.png", np.full((24, 32), grey, np.uint8))
+        write(tmp_path / f"{part}annot/x.png", COLOURS[scene()])
+    test = read_dataset(tmp_path, part="test")
+    assert (test.pairs[0].photo() == 200).all() and shows(test, "unlabelled", "a", "b", "c")
+    assert [each.name for each in read_label_maps(tmp_path).maps] == ["trainannot/x", "valannot/x"]
+
+
+def test_two_folders_of_maps_are_not_taken_for_pairs(tmp_path):
+    write(tmp_path / "classes.txt", CLASSES)
+    for folder in ("gt", "predicted"):
+        write(tmp_path / folder / "x.png", scene())
+    assert len(read_label_maps(tmp_path).maps) == 2
+
+
+def test_cityscapes_train_ids(tmp_path):
+    write(tmp_path / "leftImg8bit/train/town/x_leftImg8bit.png", PHOTO)
+    write(tmp_path / "gtFine/train/town/x_gtFine_labelTrainIds.png", values(255, 10, 0, 13))
+    assert shows(read_dataset(tmp_path), "unlabelled", "sky", "road", "car")
+    write(tmp_path / "gtFine/train/town/x_gtFine_labelIds.png", values(1, 23, 7, 26))
+    assert shows(read_dataset(tmp_path), "ego vehicle", "sky", "road", "car")
+    write(tmp_path / "classes.txt", "0 a\n10 b\n13 c\n255 unlabelled")
+    assert shows(read_dataset(tmp_path), "unlabelled", "b", "a", "c")
+
+
+def test_labelmes_export_folders_each_number_their_own_classes(tmp_path):
+    for name, listed in (("a", "cat dog eel"), ("b", "dog eel fox")):
+        write(
+            tmp_path / f"{name}_json/label_names.txt", "\n".join(["_background_", *listed.split()])
+        )
+        write(tmp_path / f"{name}_json/label.png", scene())
+        write(tmp_path / f"{name}_json/img.png", PHOTO)
+        write(tmp_path / f"{name}_json/label_viz.png", PHOTO)
+    dataset = read_dataset(tmp_path)
+    assert [pair.name for pair in dataset.pairs] == ["a", "b"]
+    assert shows(dataset, "unlabelled", "cat", "dog", "eel")
+    assert shows(dataset, "unlabelled", "dog", "eel", "fox", index=1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "shades"), [("rgb", COLOURS), ("grayscale", np.uint8([0, 9, 5, 70]))]
+)
+def test_xanylabelings_masks(tmp_path, kind, shades):
+    write(
+        tmp_path / "mine.json",
+        {"type": kind, "colors": dict(zip("abc", shades[1:].tolist(), strict=True))},
+    )
+    write(tmp_path / "images/x.jpg", PHOTO)
+    write(tmp_path / "masks/x.png", shades[scene()])
+    assert shows(read_dataset(tmp_path), "unlabelled", "a", "b", "c")

@@ -89,3 +89,42 @@ def test_the_built_in_lists_agree_with_the_published_ones(real_data):
         ("cocostuff", "labels.txt", "coco_stuff"),
     ):
         assert read_legend(File(real_data / "formats" / folder, name)) is standard_legend(key)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "{v} {n} {r},{g},{b}",
+        "{v} {n} {r} {g} {b}",
+        "{v},{n},{r},{g},{b}",
+        "{v}: {n}: {r},{g},{b}",
+        "{v}\t{n}\t({r}, {g}, {b})",
+        "{v} {n} [{r}, {g}, {b}]",
+        "{v} {n} rgb({r},{g},{b})",
+        "{v} {n} #{r:02x}{g:02x}{b:02x}",
+        "{v};{r};{g};{b};{n}",
+        "name,r,g,b,id\n{n},{r},{g},{b},{v}",
+        "Mine\nClass ID;Note;Red;Green;Blue;Class name\n{v}.0;x, y;{r:.2E};{g};{b};{n}",
+        'label,color,class\n{v},"{r},{g},{b}",{n}',
+        "id,name,color\n{v},{n},{r},{g},{b}",
+        "id,name,hex\n{v},{n},{r:02X}{g:02X}{b:02X}",
+    ],
+)
+def test_a_colour_is_no_part_of_a_name(tmp_path, line):
+    header, _, row = line.rpartition("\n")
+    rows = [
+        row.format(v=1, n="route 66", r=40, g=150, b=60),
+        row.format(v=2, n="car (old)", r=0, g=0, b=255),
+    ]
+    legend = read(tmp_path, "\n".join([header, *rows]))
+    assert legend.values == {1: "route 66", 2: "car (old)"}
+    assert legend.colours == {(40, 150, 60): ("route 66",), (0, 0, 255): ("car (old)",)}
+
+
+def test_a_name_may_end_in_numbers_where_no_other_has_a_colour(tmp_path):
+    assert read(tmp_path, "1 sky\n2 box 10 20 30").names == ("sky", "box 10 20 30")
+
+
+def test_four_numbers_after_a_name_need_a_header(tmp_path):
+    with pytest.raises(FilitError, match=r"line 1, .* need a header"):
+        read(tmp_path, "1,sky,0,0,255,255")

@@ -83,3 +83,37 @@ def test_linked_folders_are_followed_but_not_in_a_loop(tmp_path):
     (root / "labels/again").symlink_to(root)
     (root / "up").symlink_to(tmp_path)
     assert [pair.name for pair in read_dataset(root).pairs] == ["a"]
+
+
+def test_xml_entities_are_not_expanded(tmp_path):
+    text = '<!DOCTYPE annotations [<!ENTITY a "aaaa">]><annotations>&a;</annotations>'
+    write(tmp_path / "annotations.xml", text)
+    with pytest.raises(FilitError, match=r"annotations\.xml: declares XML entities"):
+        read_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("image", "shape", "cause"),
+    [
+        ('width="99999" height="99999"', "", "limit of 80 megapixels"),
+        ("", 'mask rle="0, 1" left="0" top="0" width="99999" height="99999"', "80 megapixels"),
+        ("", 'mask rle="0, 99999999999" left="0" top="0" width="2" height="2"', "does not cover"),
+        ("", f'polygon points="{"0,0;999,999;" * 1300}"', "over 5,000,000 pixels long"),
+    ],
+    ids=["photo", "mask", "runs", "outline"],
+)
+def test_sizes_that_an_xml_file_claims(tmp_path, image, shape, cause):
+    write(tmp_path / "a.png", scene())
+    element = f'<{shape or "box"} label="a"/>'
+    text = f'<annotations><image name="a.png" {image}>{element}</image></annotations>'
+    write(tmp_path / "annotations.xml", text)
+    with pytest.raises(FilitError, match=rf"annotations\.xml.*{cause}"):
+        read_dataset(tmp_path)
+
+
+def test_yaml_aliases_are_not_expanded(tmp_path):
+    levels = [f"a{i}: &a{i} [{f'*a{i - 1}, ' * 9}]" for i in range(1, 30)]
+    write(tmp_path / "data.yaml", "\n".join(["a0: &a0 [x]", *levels, "names: *a29"]))
+    write(tmp_path / "labels/a.txt", "0 0 0 1 0 1 1")
+    with pytest.raises(FilitError, match=r"data\.yaml: .* not a name"):
+        read_dataset(tmp_path)

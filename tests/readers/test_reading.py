@@ -8,7 +8,13 @@ import pytest
 from PIL import Image
 
 from filit_jax.errors import FilitError
-from filit_jax.readers.reading import parts_of, read_dataset, read_label_maps
+from filit_jax.readers.reading import (
+    parts_of,
+    read_dataset,
+    read_label_maps,
+    read_photos,
+    read_shots,
+)
 from tests.readers.made_up import CLASSES, named, photo_of, scene, write, write_folder, zipped
 
 
@@ -190,7 +196,8 @@ def test_reading_loads_no_heavy_library(split):
     script = (
         "import sys; from filit_jax.readers.reading import read_label_maps;"
         "read_label_maps(sys.argv[1]).maps[0].labels();"
-        "print(*{'jax', 'grain', 'tensorflow_datasets', 'pycocotools'} & sys.modules.keys())"
+        "heavy = 'jax grain tensorflow_datasets pycocotools yaml pillow_heif defusedxml'.split();"
+        "print(*sys.modules.keys() & heavy)"
     )
     assert subprocess.check_output([sys.executable, "-c", script, split], text=True).strip() == ""
 
@@ -204,6 +211,7 @@ def test_reading_loads_no_heavy_library(split):
         ("formats/coco", 3, "horse"),
         ("formats/labelme", 3, "sofa"),
         ("formats/roboflow", 4, "wall"),
+        ("potholes", 12, "Pothole"),
     ],
 )
 def test_real_samples(real_data, caplog, folder, pairs, shown):
@@ -219,3 +227,72 @@ def test_real_ade20k_maps_keep_their_published_values(real_data):
     for pair in read_dataset(root, part="test").pairs:
         published = Image.open(root / f"annotations/validation/{pair.name}.png")
         np.testing.assert_array_equal(pair.labels(), published)
+
+
+@pytest.fixture
+def three_parts(split):
+    write_folder(split / "valid", {"v.png": flat(4)}, None)
+    return write(split / "classes.txt", CLASSES + "4 pond\n5 unused").parent
+
+
+def test_all_parts_are_read_together(three_parts, caplog):
+    dataset = read_dataset(three_parts, part="all")
+    assert names(dataset) == ["a", "a~2", "sub/a", "v"]
+    assert (named(dataset, 0) == "road").all() and (named(dataset, 3) == "pond").all()
+    assert "Left out" not in caplog.text
+
+
+def test_learning_is_told_what_the_other_parts_hold(three_parts, caplog):
+    dataset, left_out = read_shots(three_parts, prefix="p")
+    assert names(dataset) == ["a", "sub/a"]
+    assert "2 photos left out (1 in test, 1 in val)" in left_out
+    assert left_out.endswith('Only they show 1 class: "p/pond".')
+    assert "Left out" not in caplog.text
+    assert read_shots(three_parts, part="all").left_out == ""
+    assert read_shots(three_parts / "train").left_out == ""
+
+
+def test_training_is_not_told_of_its_test_part(split, caplog):
+    read_dataset(split)
+    assert not caplog.messages
+
+
+def test_plain_photos_are_listed_without_the_label_maps(split, tmp_path):
+    for path in (split / "train", zipped(split / "train", tmp_path / "a.zip")):
+        photos = read_photos(path)
+        assert [photo.name for photo in photos] == ["images/a", "images/sub/a"]
+        np.testing.assert_allclose(photos[0].pixels(), read_dataset(split).pairs[0].photo())
+    assert [photo.name for photo in read_photos(split / "test/images/a.jpg")] == ["a"]
+    with pytest.raises(FilitError, match="holds no photos"):
+        read_photos(split / "classes.txt")
+
+
+def test_home_is_expanded_and_urls_are_refused(split, monkeypatch):
+    monkeypatch.setenv("HOME", str(split.parent))
+    assert len(read_dataset("~/data")) == 2
+    assert len(read_photos("~/data")) == 3
+    assert len(read_label_maps("~/data", classes="~/data/classes.txt").maps) == 3
+    for read in (read_dataset, read_shots, parts_of, read_label_maps, read_photos):
+        with pytest.raises(FilitError, match="is a URL"):
+            read("gs://bucket/data")
+    with pytest.raises(FilitError, match="is a URL"):
+        read_label_maps(split, classes="gs://bucket/classes.txt")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "told"),
+    [
+        ("Annotations/a.xml", "<annotation><object><bndbox/></object></annotation>", "VOC.*COCO"),
+        ("a.xml", "<annotation><object><polygon/></object></annotation>", "LabelMe's XML.*CVAT"),
+        ("annotations.xml", "<annotations><track/></annotations>", "CVAT for video.*for images"),
+        ("via.csv", "filename,region_shape_attributes", "VIA's CSV.*as JSON"),
+        ("default.json", {"categories": {}, "items": []}, "Datumaro.*COCO"),
+        ("project.tar", "", "archive.*Unpack"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named_with_the_one_to_bring(tmp_path, name, content, told):
+    write(tmp_path / "a.jpg", scene())
+    write(tmp_path / name, content)
+    for read in (read_dataset, read_label_maps):
+        with pytest.raises(FilitError, match=f"{name}: is .*{told}"):
+            read(tmp_path)

@@ -83,7 +83,7 @@ class _Shapes(SpanOutlines):
 def _mask(rle: str, size: Size) -> np.ndarray:
     """Returns bool [h, w] from runs along the rows of a mask's box. The first is empty pixels."""
     check_size("a mask", *size)
-    lengths = spans.checked_lengths(np.array(rle.split(","), float).astype(np.int64), size)
+    lengths = spans.checked_lengths(np.array(rle.split(","), np.int64), size)
     return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(size[::-1])
 
 

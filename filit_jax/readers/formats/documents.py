@@ -10,7 +10,7 @@ from filit_jax.data.limits import check_size
 from filit_jax.readers.images import Size
 from filit_jax.readers.legends import unless_blank
 from filit_jax.readers.masks import Labels
-from filit_jax.readers.notes import Note, Unusable, leaving_out
+from filit_jax.readers.notes import WRONG_VALUE, Note, Unusable, leaving_out
 from filit_jax.readers.outlines import Record
 from filit_jax.readers.tree import File, Tree
 
@@ -48,8 +48,11 @@ class Document:
         return unless_blank(clean_name(given, self.file))
 
     def size(self, width: Any, height: Any) -> Size | None:
-        """Returns a stated size within the pixel limit, or None if it is null, 0 or -1."""
-        size = int(float(width or 0)), int(float(height or 0))
+        """Returns a stated size within the pixel limit, or None if it is no positive numbers."""
+        try:
+            size = int(float(width)), int(float(height))
+        except WRONG_VALUE:
+            return None
         if min(size) < 1:
             return None
         check_size(self.file, *size)

@@ -11,7 +11,7 @@ from filit_jax.readers.outlines import Outlines, Record
 
 def _recognises(content: Any) -> bool:
     match content:
-        case {"info": {"description": "ISAT"}, "objects": _}:
+        case {"info": {"description": "ISAT"} | {"name": _, "depth": _}, "objects": _}:
             return True
     return False
 

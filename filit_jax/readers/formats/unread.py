@@ -10,7 +10,7 @@ _CVAT = 'Export as "CVAT for images" or as COCO JSON.'
 _PNG = "Save the label maps as PNG, one for each photo."
 # A file's suffix, a pattern in its first bytes, what it then is, and what to do.
 _UNREAD = (
-    ("xml", "<bndbox>", "Pascal VOC's XML of boxes", _COCO),
+    ("xml", "<bndbox", "Pascal VOC's XML of boxes", _COCO),
     ("xml", "<annotation>", "LabelMe's XML", _CVAT),
     ("csv", "region_shape_attributes", "VIA's CSV", "Export the annotations as JSON."),
     ("[ct]sv", "annotation_id", "Label Studio's CSV", "Export the project as JSON."),

@@ -104,7 +104,7 @@ class _Regions(SpanOutlines):
         def numbers(*keys: str) -> np.ndarray:
             return np.array([geometry[key] for key in keys], float)
 
-        match geometry["name"]:
+        match geometry["name"].strip().lower():
             case "polygon":
                 return numbers("all_points_x", "all_points_y").T
             case "rect":

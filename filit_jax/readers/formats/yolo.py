@@ -43,10 +43,11 @@ def find(request: Request) -> Listing | None:
 
     settings = Settings(request)
     documents = []
+    declared = set()
     broken: Broken = {}
     for file in files:
         legend = settings.legend_for(file)
-        document = Document(file, _FORMAT.name, tree, list(legend.names), uploads=True)
+        document = Document(file, _FORMAT.name, tree, uploads=True)
         try:
             _read(document, legend)
         except FilitError as error:
@@ -55,6 +56,9 @@ def find(request: Request) -> Listing | None:
             (record,) = document.records
             record.part = settings.part_of(record)
             documents.append(document)
+            if legend not in declared:
+                document.classes += legend.names
+                declared.add(legend)
     boxed = [each for each in documents if any(_BOX in note.predicate for note in each.notes)]
     if boxed and not any(each.records[0].regions for each in documents):
         raise FilitError(
