@@ -1,5 +1,6 @@
 """`filit learn`."""
 
+import logging
 from typing import Annotated
 
 import typer
@@ -7,6 +8,8 @@ import typer
 from filit_jax.cli import options
 from filit_jax.cli.reporting import say
 from filit_jax.starter import find_model
+
+logger = logging.getLogger(__name__)
 
 
 def learn(
@@ -20,6 +23,7 @@ def learn(
         ),
     ] = None,
     prefix: options.Prefix = None,
+    part: Annotated[str, typer.Option(help="Of split data: train, test or all.")] = "train",
     steps: options.Steps = None,
     seed: options.Seed = None,
     settings: options.Settings = None,
@@ -28,7 +32,7 @@ def learn(
     """Learn new classes from a few photos. MODEL is not changed."""
     from filit_jax import config as configs
     from filit_jax import runtime
-    from filit_jax.readers.reading import read_dataset
+    from filit_jax.readers.reading import read_shots
 
     config = options.some_settings(settings, "learn", options.LEARN_KEYS)
     config = configs.resolve(config, "learn", steps, seed)
@@ -41,7 +45,10 @@ def learn(
     from filit_jax.training import learning
 
     container.check_output(outputs, out, "model")
-    base, dataset = load(model), read_dataset(data, prefix=prefix)
+    base = load(model)
+    dataset, left_out = read_shots(data, part=part, prefix=prefix)
+    if left_out:
+        logger.warning("%s Add --part all to learn from them too.", left_out)
     wanted = parse_choices(classes, dataset.classes, prefix) if classes else None
     _, names = learning.choose_classes(base, dataset, wanted)
     # Learning keeps no checkpoint, so a save that failed would lose it all.

@@ -11,7 +11,8 @@ from filit_jax.data.classes import UNLABELLED
 from filit_jax.outputs import FileKind
 from filit_jax.sheets import encode_png
 
-_PLAIN = re.compile(r"[^\W\d][\w/'&-]*(?: [\w/'&-]+)*")
+# A word that starts with a digit could be read back as a value or a colour.
+_PLAIN = re.compile(r"[^\W\d][\w/'&-]*(?: [^\W\d][\w/'&-]*)*")
 
 
 def class_list(classes: Sequence[str]) -> bytes:

@@ -119,7 +119,7 @@ def _teaching_routes(app: FastAPI, session: Session) -> None:
     def export(files: list[UploadFile]) -> dict[str, Any]:
         upload, token = Upload(files), secrets.token_hex(8)
         with upload.reading() as path:
-            shots = read_dataset(path)
+            shots = read_dataset(path, part="all")
         offered.clear()
         offered[token] = upload, shots
         counts, known = (
