@@ -4,7 +4,6 @@ import ast
 import copy
 import difflib
 import itertools
-import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,7 @@ _ONE_RATE = ("lifelong", "piggyback")
 def _defaults() -> dict[str, Any]:
     """The `cpu` preset. docs/settings.md describes each key."""
     return {
+        "edition": 2,
         "seed": 0,
         "scale": {"size": 64, "rule": "shorter"},
         "generator": {
@@ -30,6 +30,7 @@ def _defaults() -> dict[str, Any]:
             "noise_size": 16,
             "adaptive_norm": True,
             "adaptive_conv": True,
+            "norm_positions": False,
         },
         "discriminator": {"widths": (16, 32, 48), "final_width": 16},
         "perceptual": {
@@ -54,6 +55,7 @@ def _defaults() -> dict[str, Any]:
             "statistics_batches": 50,
             "checkpoint_every": 500,
             "preview_every": 500,
+            "score_every": 0,
         },
         "learn": {
             "steps": 250,
@@ -148,6 +150,7 @@ _PAPER: dict[str, Any] = {
         "widths": (1024, 1024, 1024, 512, 256, 128, 64),
         "strides": (32, 16, 16, 8, 4, 2, 1),
         "noise_size": 64,
+        "norm_positions": True,
     },
     "discriminator": {"widths": (128, 128, 256, 256, 512, 512), "final_width": 64},
     "perceptual": {"network": "vgg19", "level_weights": (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1.0)},
@@ -338,13 +341,3 @@ def resolve(
         config.seed = int(seed)
     validate(config)
     return config
-
-
-def step_count(section: ConfigDict, pairs: int) -> int:
-    """Returns the `train` or `learn` section's steps or, if those are None, its epochs in steps.
-
-    The batch is taken as it is set. Rounding it up for the devices must not shorten the run.
-    """
-    if section.steps is None:
-        return math.ceil(section.epochs * pairs / section.batch_size)
-    return section.steps

@@ -1,7 +1,5 @@
 """The errors that users are meant to see."""
 
-from os import PathLike
-
 
 class FilitError(Exception):
     """Something that the user can put right. The message names the file and the cause."""
@@ -18,9 +16,7 @@ class Interrupted(FilitError):
 def require_type(value: object, kind: type, source: str) -> None:
     """Refuses an argument of the API that is not a `kind`, such as the function `source` gives."""
     if not isinstance(value, kind):
-        given = (
-            repr(str(value)) if isinstance(value, str | PathLike) else f"a {type(value).__name__}"
-        )
         raise FilitError(
-            f"A {kind.__name__} is needed, not {given}. filit_jax.{source}() returns one."
+            f"A {kind.__name__} is needed, not a {type(value).__name__}. "
+            f"filit_jax.{source}() returns one."
         )

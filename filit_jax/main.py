@@ -1,4 +1,4 @@
-"""Experiments: python -m filit_jax.main --config=configs/streets.py --config.data.root=DIR"""
+"""Experiments: python -m filit_jax.main --config=streets --config.data.root=DIR"""
 
 import sys
 from pathlib import Path
@@ -23,6 +23,21 @@ _PROCESS = flags.DEFINE_integer("process-id", None, "With --coordinator; from 0.
 flags.mark_flag_as_required("config")
 
 
+def _config_file(name: str) -> Path:
+    """Returns the user's file of that name, or else the shipped config."""
+    if Path(name).is_file():
+        return Path(name)
+    package = Path(__file__).parent
+    # A wheel has them inside the package, and a checkout beside it.
+    folder = package / "configs" if (package / "configs").is_dir() else package.with_name("configs")
+    shipped = {path.stem: path for path in folder.glob("[!_]*.py")}
+    if name not in shipped:
+        raise FilitError(
+            f"{name}: there is no such config file. These ship: {', '.join(sorted(shipped))}."
+        )
+    return shipped[name]
+
+
 def _with_config_path(argv: list[str]) -> list[str]:
     """Expands and checks the config's path. ml_collections reports a missing file only later."""
     argv = list(argv)
@@ -31,9 +46,8 @@ def _with_config_path(argv: list[str]) -> list[str]:
         if flag in ("--config", "-config") and (equals or argv[index + 1 :]):
             # What follows a colon is an argument of the file's `get_config`.
             path = local_path(value if equals else argv[index + 1])
-            file = str(path).partition(":")[0]
-            if not Path(file).is_file():
-                raise FilitError(f"{file}: there is no such config file.")
+            file, colon, argument = str(path).partition(":")
+            path = Path(f"{_config_file(file)}{colon}{argument}")
             if equals:
                 argv[index] = f"{flag}={path}"
             else:

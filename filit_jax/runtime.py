@@ -4,6 +4,7 @@ import ctypes
 import gc
 import ipaddress
 import platform
+import sys
 
 from filit_jax.errors import FilitError
 from filit_jax.files import cache_folder
@@ -67,6 +68,16 @@ def join_cluster(
             jax.distributed.initialize()
         except ValueError as error:
             raise FilitError(f"No cluster was found ({error}). Name a coordinator.") from error
+
+
+def in_cluster() -> bool:
+    """Whether this process is one of several. It does not import JAX to find out."""
+    return "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized()
+
+
+def is_silent_process() -> bool:
+    """Whether another process of the cluster speaks for this one."""
+    return in_cluster() and sys.modules["jax"].process_index() > 0
 
 
 def _is_one_address(coordinator: str) -> bool:

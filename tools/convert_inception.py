@@ -18,7 +18,7 @@ import torch
 from filit_jax.cli.reporting import reported
 from filit_jax.errors import FilitError
 from filit_jax.files import local_path, write_atomically
-from filit_jax.model.tensors import named
+from filit_jax.tensors import named
 from filit_jax.outputs import FileKind, Outputs
 from filit_jax.weights import inception
 

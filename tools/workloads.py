@@ -40,7 +40,7 @@ def random_vgg(config: ConfigDict) -> dict:
     section = config.perceptual
     vgg = VGG(VGG_DEPTHS[section.network], len(section.level_weights), Compute())
     images = np.zeros((1, 16, 16, 3), np.float32)
-    return initial.draw(lambda key: vgg.init(key, images), np.random.default_rng(0))["params"]
+    return initial.init_variables(lambda key: vgg.init(key, images), np.random.default_rng(0))["params"]
 
 
 def make_batch(size: int, classes: int, count: int) -> dict[str, np.ndarray]:

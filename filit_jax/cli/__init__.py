@@ -4,10 +4,11 @@ import functools
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
+import filit_jax
 from filit_jax.cli import (
     check,
     classes,
@@ -20,7 +21,7 @@ from filit_jax.cli import (
     paint,
     train,
 )
-from filit_jax.cli.reporting import reported
+from filit_jax.cli.reporting import reported, say
 from filit_jax.files import local_path
 
 
@@ -41,12 +42,31 @@ def _with_local_paths(command: Callable[..., None]) -> Callable[..., None]:
 
 
 app = typer.Typer(
-    help="Turn label maps into photos, and learn new classes from a few shots.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        say(f"filit_jax {filit_jax.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Turn label maps into photos, and learn new classes from a few shots."""
+
+
 for command in (
     *(demo.demo, check.check, train.train, learn.learn, generate.generate),
     *(evaluate.evaluate, info.info),

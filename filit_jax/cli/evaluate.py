@@ -38,7 +38,7 @@ def evaluate(
         raise FilitError("evaluation.export needs --out.")
     runtime.tune_process()
 
-    from filit_jax.experiment import judging
+    from filit_jax.api import evaluation
     from filit_jax.experiment.report.tables import model_table
     from filit_jax.model.file import load
 
@@ -48,8 +48,8 @@ def evaluate(
         train, test = test, read_dataset(data, part="test", prefix=prefix)
     export = out / "export" if out and config.evaluation.export else None
     if export:
-        judging.check_export(outputs, export, test)
-    scores = judging.evaluate(
+        evaluation.check_export(outputs, export, test)
+    scores = evaluation.evaluate(
         loaded, test, train, config, before=earlier, export=export, force=force
     )
     say(model_table(scores).text())

@@ -59,10 +59,10 @@ def generate(
 
     from filit_jax.cli.class_choices import parse_choices
     from filit_jax.model.file import load
-    from filit_jax.model.folders import Folder, FolderPainter, PictureFolder
-    from filit_jax.model.matching import ClassMatch
-    from filit_jax.model.synthetic import open_synthetic_folder
     from filit_jax.readers.reading import read_label_maps
+    from filit_jax.synthesis.folders import Folder, FolderWriter, PictureFolder
+    from filit_jax.synthesis.matching import ClassMatch
+    from filit_jax.synthesis.synthetic import open_synthetic_folder
 
     maps = read_label_maps(labels, classes=classes, prefix=prefix)
     scenes = read_label_maps(onto) if onto else None
@@ -74,7 +74,7 @@ def generate(
         folder: Folder = PictureFolder(outputs, out)
         if dataset:
             folder = stack.enter_context(open_synthetic_folder(outputs, out, loaded, how))
-        painter = FolderPainter(loaded, folder, seed or 0, variations, how, scenes)
+        painter = FolderWriter(loaded, folder, seed or 0, variations, how, scenes)
         for label_map in maps.maps:
             try:
                 for fresh in painter.draw(label_map, match):

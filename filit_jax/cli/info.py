@@ -13,7 +13,7 @@ from filit_jax.cli.reporting import say
 def _facts(path: Path) -> dict[str, Any]:
     from filit_jax.model import container, packs
     from filit_jax.model.file import load
-    from filit_jax.model.tensors import row_size
+    from filit_jax.tensors import row_size
 
     loaded: Any
     try:
@@ -33,6 +33,8 @@ def _facts(path: Path) -> dict[str, Any]:
 def _note(record: dict[str, Any]) -> str:
     if record["blended_from"]:
         return f"  (a blend of {', '.join(map(repr, record['blended_from']))})"
+    if record["continues"]:
+        return f"  (added, trained on from {record['continues'][0]!r})"
     if record["added"]:
         return f"  (added, from {record['donor']!r})" if record["donor"] else "  (added)"
     return "" if record["seen"] else "  (had no pixels, so is untrained)"

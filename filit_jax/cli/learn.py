@@ -24,6 +24,13 @@ def learn(
     ] = None,
     prefix: options.Prefix = None,
     part: Annotated[str, typer.Option(help="Of split data: train, test or all.")] = "train",
+    preset: Annotated[
+        str, typer.Option(help="Whose `learn` settings to use: cpu, or paper.")
+    ] = "cpu",
+    donor: Annotated[
+        str | None,
+        typer.Option(metavar="CLASS", help="Start from this class, and not the most alike."),
+    ] = None,
     steps: options.Steps = None,
     seed: options.Seed = None,
     settings: options.Settings = None,
@@ -34,15 +41,16 @@ def learn(
     from filit_jax import runtime
     from filit_jax.readers.reading import read_shots
 
-    config = options.some_settings(settings, "learn", options.LEARN_KEYS)
+    config = options.some_settings(settings, "learn", options.LEARN_KEYS, preset)
     config = configs.resolve(config, "learn", steps, seed)
     outputs = options.outputs(force, models=[model], data=data, config=config)
     runtime.tune_process()
 
+    from filit_jax.api import training
     from filit_jax.cli.class_choices import parse_choices
     from filit_jax.model import container
     from filit_jax.model.file import load, save
-    from filit_jax.training import learning
+    from filit_jax.training.new_classes import choose_classes
 
     container.check_output(outputs, out, "model")
     base = load(model)
@@ -50,9 +58,9 @@ def learn(
     if left_out:
         logger.warning("%s Add --part all to learn from them too.", left_out)
     wanted = parse_choices(classes, dataset.classes, prefix) if classes else None
-    _, names = learning.choose_classes(base, dataset, wanted)
+    _, names = choose_classes(base, dataset, wanted)
     # Learning keeps no checkpoint, so a save that failed would lose it all.
     size = find_model(model).stat().st_size + 4 * base.parameters_per_class * len(names)
     target = container.check_output(outputs, out, "model", base.classes + names, size)
-    save(learning.learn(base, dataset, config, classes=wanted), target, force=force)
+    save(training.learn(base, dataset, config, classes=wanted, donor=donor), target, force=force)
     say(f"Wrote {out}, which adds {', '.join(names)}.")

@@ -74,11 +74,13 @@ def _data_files(data: Path) -> Iterator[Path]:
             yield Path(item.labels.legend.source)
 
 
-def some_settings(settings: list[str] | None, command: str, keys: tuple[str, ...]) -> "ConfigDict":
-    """Returns the default config with `settings`, refusing those that begin with none of `keys`."""
+def some_settings(
+    settings: list[str] | None, command: str, keys: tuple[str, ...], preset: str = "cpu"
+) -> "ConfigDict":
+    """Returns a preset with `settings`, refusing those that begin with none of `keys`."""
     from filit_jax import config as configs
 
-    config = configs.override(configs.preset(), settings or ())
+    config = configs.override(configs.preset(preset), settings or ())
     for setting in settings or ():
         if not setting.strip().startswith(keys):
             listed = ", ".join(key + "*" * key.endswith(".") for key in keys)

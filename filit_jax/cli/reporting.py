@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from filit_jax.errors import FilitError, Interrupted
 from filit_jax.messages import for_terminal
+from filit_jax.runtime import in_cluster, is_silent_process
 
 
 def say(text: object) -> None:
@@ -20,13 +21,9 @@ def say_error(error: object) -> None:
     print(for_terminal(f"error: {error}"), file=sys.stderr, flush=True)
 
 
-def _in_cluster() -> bool:
-    return "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized()
-
-
 class _Lines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        if _in_cluster() and sys.modules["jax"].process_index():
+        if is_silent_process():
             return
         label = "warning: " if record.levelno >= logging.WARNING else ""
         # Looked up each time, because the progress bar replaces it while it is drawn.
@@ -52,7 +49,7 @@ def reported() -> Iterator[None]:
             say_error(f"{error.filename}: {error.strerror}.")
         else:
             raise
-        if _in_cluster():
+        if in_cluster():
             # An orderly exit would wait for the others, which are waiting for this one.
             os._exit(1)
         sys.exit(1)

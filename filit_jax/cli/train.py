@@ -7,12 +7,19 @@ import typer
 
 from filit_jax.cli import options
 from filit_jax.cli.reporting import say
+from filit_jax.errors import FilitError
+
+_STORED = ("scale.", "generator.", "discriminator.", "perceptual.")
 
 
 def train(
     data: options.Data,
     out: options.ModelOut,
     preset: Annotated[str, typer.Option(help="cpu, starter, mini or paper.")] = "cpu",
+    start: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="MODEL", help="Start from this model's weights and sizes."),
+    ] = None,
     steps: options.Steps = None,
     seed: options.Seed = None,
     workdir: Annotated[
@@ -30,28 +37,37 @@ def train(
     """Train a base model. Run again, it goes on where it stopped."""
     from filit_jax import config as configs
     from filit_jax import runtime
-    from filit_jax.readers.reading import read_dataset
+    from filit_jax.readers.reading import parts_of, read_dataset
 
     config = configs.override(configs.preset(preset), settings or ())
     config = configs.resolve(config, "train", steps, seed)
-    outputs = options.outputs(force, data=data, config=config)
+    for setting in settings or ():
+        if start and setting.strip().startswith(_STORED) and "perceptual.weights" not in setting:
+            raise FilitError(f"{setting}: with --from, that model decides this setting.")
+    outputs = options.outputs(force, models=[start], data=data, config=config)
     runtime.tune_process()
     runtime.join_cluster(distributed, coordinator, num_processes, process_id)
 
+    from filit_jax.api import training
+    from filit_jax.api.settings import default_workdir, schedule_of
     from filit_jax.model import container
-    from filit_jax.model.file import save
-    from filit_jax.training import devices, pretraining
-    from filit_jax.training.workdir import check_workdir, default_workdir
+    from filit_jax.model.file import hashes, load, save
+    from filit_jax.training import devices
+    from filit_jax.training.workdir import check_workdir
 
     if devices.is_writer():
         container.check_output(outputs, out, "model")
+    first = load(start) if start else None
     dataset = read_dataset(data)
-    workdir = workdir or default_workdir(out, dataset, config)
+    test = None
+    if config.train.score_every and "test" in parts_of(data):
+        test = read_dataset(data, part="test")
+    workdir = workdir or default_workdir(out, dataset, config, str(hashes(first)) if first else "")
     if devices.is_writer():
         target = container.check_output(outputs, out, "model", dataset.classes)
-        if configs.step_count(config.train, len(dataset)):
+        if schedule_of(config, "train").step_count(len(dataset)):
             check_workdir(outputs, workdir, out)
-    model = pretraining.train(dataset, config, workdir=workdir, force=force)
+    model = training.train(dataset, config, workdir=workdir, start=first, test=test, force=force)
     if devices.is_writer():
         save(model, target, force=force)
         say(f"Wrote {out}: {len(model.classes)} classes, {model.parameters:,} parameters.")

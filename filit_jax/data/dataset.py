@@ -2,14 +2,15 @@
 
 import dataclasses
 import zlib
-from collections.abc import Iterable, Sequence
-from typing import Protocol
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
+from PIL import Image
 from scipy import sparse
 
 from filit_jax.data.classes import ClassTable, clean_name, mirror_pairs, rows_by_name
-from filit_jax.errors import FilitError, require_type
+from filit_jax.errors import FilitError
 from filit_jax.messages import quoted
 
 
@@ -31,21 +32,43 @@ class Pair(Protocol):
         """Returns integer [h, w] class indices, with the photo's aspect ratio."""
 
 
+class Source(Protocol):
+    """Anything with a length that can be indexed, such as a list or a grain source."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Any: ...
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
-class _MemoryPair:
-    name: str
-    pixels: np.ndarray
-    indices: np.ndarray
+class _SourcePair:
+    source: Source
+    index: int
+    keys: tuple[str, str]
+    rows: np.ndarray
+    checksum: int = 0
 
     @property
-    def checksum(self) -> int:
-        return zlib.crc32(self.indices.tobytes(), zlib.crc32(self.pixels.tobytes()))
+    def name(self) -> str:
+        return f"{self.index:05d}"
+
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        item = self.source[self.index]
+        try:
+            photo, labels = [item[key] for key in self.keys] if isinstance(item, Mapping) else item
+        except (KeyError, TypeError, ValueError):
+            raise FilitError(
+                f"Item {self.index} is neither a pair nor a dict with the keys {self.keys}."
+            ) from None
+        if isinstance(photo, Image.Image):
+            photo = photo.convert("RGB")
+        return np.asarray(photo), np.asarray(labels)
 
     def photo(self) -> np.ndarray:
-        return self.pixels
+        return self.arrays()[0]
 
     def labels(self) -> np.ndarray:
-        return self.indices
+        return self.rows[self.arrays()[1]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -89,29 +112,45 @@ class Dataset:
 
     @classmethod
     def from_arrays(
-        cls, classes: Sequence[str], photos: Sequence[np.ndarray], labels: Sequence[np.ndarray]
+        cls, classes: Sequence[str], photos: Sequence[np.ndarray], label_maps: Sequence[np.ndarray]
     ) -> "Dataset":
         """Wraps uint8 [H, W, 3] photos and integer [h, w] indices into `classes`.
 
         The result has "unlabelled" first, wherever `classes` has it and even if it lacks it.
         """
-        if len(photos) != len(labels):
-            raise FilitError(f"There are {len(photos)} photos but {len(labels)} label maps.")
-        if not len(photos):
+        if len(photos) != len(label_maps):
+            raise FilitError(f"There are {len(photos)} photos but {len(label_maps)} label maps.")
+        return cls.from_source(classes, list(zip(photos, label_maps, strict=True)))
+
+    @classmethod
+    def from_source(
+        cls, classes: Sequence[str], source: Source, photo: str = "image", labels: str = "label"
+    ) -> "Dataset":
+        """Wraps a Hugging Face data set, a grain source or any other indexable source of pairs.
+
+        An item is (photo, label map), or a dict with the keys `photo` and `labels`. Each is an
+        array, as for `from_arrays`, or a Pillow image. Every item is read once here, to count its
+        pixels, and again whenever it is needed.
+        """
+        if not len(source):
             raise FilitError("There are no photos.")
         table = ClassTable()
         rows = np.array([table.add(clean_name(n, "classes"), "classes") for n in classes], np.int16)
         if len(set(rows.tolist())) < len(rows):
             twice = table.names[np.bincount(rows).argmax()]
             raise FilitError(f"classes: {quoted(twice)} is listed twice.")
-        pairs = []
-        for i, (photo, indices) in enumerate(zip(photos, labels, strict=True)):
-            photo, indices = np.asarray(photo), np.asarray(indices)
-            _check_arrays(i, photo, indices, len(classes))
-            pairs.append(_MemoryPair(f"{i:05d}", photo, rows[indices]))
-        counts = [np.bincount(pair.indices.ravel(), minlength=len(table.names)) for pair in pairs]
+        pairs, counts = [], []
+        for index in range(len(source)):
+            pair = _SourcePair(source, index, (photo, labels), rows)
+            pixels, indices = pair.arrays()
+            _check_arrays(index, pixels, indices, len(classes))
+            indices = rows[indices]
+            checksum = zlib.crc32(indices.tobytes(), zlib.crc32(pixels.tobytes()))
+            pairs.append(dataclasses.replace(pair, checksum=checksum))
+            count = np.bincount(indices.ravel(), minlength=len(table.names))
+            counts.append(sparse.csr_array(count[None]))
         names = tuple(table.names)
-        return cls(names, tuple(pairs), sparse.csr_array(np.array(counts)), mirror_pairs(names))
+        return cls(names, tuple(pairs), sparse.vstack(counts, format="csr"), mirror_pairs(names))
 
     def select(self, indices: Iterable[int]) -> "Dataset":
         """Keeps the pairs at `indices`, in that order."""
@@ -139,11 +178,6 @@ class Dataset:
             self.pixels @ merge,
             tuple((new[left], new[right]) for left, right in self.mirrors),
         )
-
-
-def require_dataset(dataset: object) -> None:
-    """Refuses anything else, such as a path, where the API takes a data set."""
-    require_type(dataset, Dataset, "read_dataset")
 
 
 def joined(parts: Sequence[Dataset], classes: Sequence[str]) -> Dataset:

@@ -5,16 +5,15 @@ import dataclasses
 import logging
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import grain
 import numpy as np
 
 from filit_jax.data.classes import rows_by_name
 from filit_jax.data.dataset import Dataset
-from filit_jax.data.lighting import Lighting
 from filit_jax.data.positions import positional_map
-from filit_jax.data.views import Views
+from filit_jax.data.views import View, Views
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +40,7 @@ class Crops:
     Attributes:
       flips: from `flip_table`, or None for no flips.
       focus: rows of which every crop must show one; each view has at least one of them.
-      lighting: if given, batches also hold float32 "lighting" [B, 4], to begin the noise with.
+      describe: gives further arrays for a crop, from the whole view that it is cut from.
     """
 
     views: Views
@@ -49,12 +48,13 @@ class Crops:
     seed: int
     flips: np.ndarray | None = None
     focus: tuple[int, ...] = ()
-    lighting: Lighting | None = None
+    describe: Callable[[View, np.random.Generator], dict[str, np.ndarray]] | None = None
 
     def crop(self, place: int, index: int) -> dict[str, np.ndarray]:
         """Returns the crop of view `index` for `place` in the stream."""
         random = np.random.default_rng([self.seed, place])
-        photo, labels = view = self.views[index]
+        view = self.views[index]
+        photo, labels = view
         if self.flips is not None and random.random() < 0.5:
             mirrored = self.flips[labels[:, ::-1]]
             if not self.focus or np.isin(mirrored, self.focus).any():
@@ -73,8 +73,8 @@ class Crops:
             "labels": labels[window].astype(np.int32),
             "positions": positions,
         }
-        if self.lighting:
-            crop["lighting"] = self.lighting.noise(view, random)
+        if self.describe:
+            crop |= self.describe(view, random)
         return crop
 
     @contextlib.contextmanager

@@ -1,1 +1,1 @@
-"""Scores of pictures against photos. They take a function that draws, not a model."""
+"""Scores of a model's pictures against photos."""

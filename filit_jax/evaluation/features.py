@@ -12,8 +12,8 @@ import jax
 import numpy as np
 
 from filit_jax.errors import FilitError
-from filit_jax.model.tensors import digest
 from filit_jax.nets.inception import FEATURES, Inception
+from filit_jax.tensors import digest
 from filit_jax.weights.inception import load_inception
 
 _BATCH = 8

@@ -7,18 +7,24 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from filit_jax.config import step_count
+from filit_jax.api import settings
 from filit_jax.data.dataset import Dataset, joined
+from filit_jax.data.scale import Scale
+from filit_jax.experiment.methods import FILIT, method_of, plan_of
 from filit_jax.experiment.stages import Stage, classes_after
 from filit_jax.experiment.variants import MAIN, Variant
 from filit_jax.files import write_json
+from filit_jax.methods.baselines import format_1
+from filit_jax.model import container, file, packs
+from filit_jax.model.model import Model
 from filit_jax.training import devices
+from filit_jax.training.pretraining import base_classes, initial_model, pretrain
+from filit_jax.training.task import learn_task
 
 logger = logging.getLogger(__name__)
 
@@ -66,43 +72,68 @@ class Chain:
 
     def plan(self) -> Iterator[tuple[Link, int, int]]:
         """Yields each link with its steps and its generator's parameter count, training nothing."""
-        config, names = self.variant.config(self._config), classes_after(self._stages)
-        sizes = self.variant.method.sizes(config, [len(names[link.stage]) for link in self.links])
+        config = self.variant.config(self._config)
+        names = classes_after(self._stages)
+        class_counts = [len(names[link.stage]) for link in self.links]
+        sizes = method_of(self.variant.system, config).parameter_counts(
+            config.scale.size, class_counts
+        )
         for link, size in zip(self.links, sizes, strict=True):
-            section = config.train if link.job else config.learn
-            yield link, step_count(section, len(link.data)), size
+            schedule = settings.schedule_of(config, "train" if link.job else "learn")
+            yield link, schedule.step_count(len(link.data)), size
 
-    def _make(self, link: Link, previous: Any) -> Any:
-        method, config = self.variant.method, self.variant.config(self._config, not link.job)
+    def _pretrain(self, dataset: Dataset, folder: Path) -> Model:
+        # On a CPU each compiled step holds thousands of the 65,530 memory maps that Linux allows a
+        # process, and a new base seldom uses an earlier one's.
+        jax.clear_caches()
+        config = self.variant.config(self._config)
+        # A variant that shares FILIT's base trains it as FILIT does.
+        system = FILIT if self.variant.shares_base else self.variant.system
+        plan = plan_of(system, config)
+        model = initial_model(
+            plan.method, base_classes(dataset), Scale(**config.scale), config.seed
+        )
+        facts = {"VGG's hash": model.perceptual.sha256, **config.baselines.get(system, {})}
+        return pretrain(plan, model, dataset, settings.workdir_of(folder, dataset, config, facts))
+
+    def _make(self, link: Link, previous: Model | None) -> Model:
         what = "training" if link.job else f"task {link.stage}, {self._stages[link.stage].name},"
         logger.info("%s: %s on %d photos.", self.variant.folder, what, len(link.data))
         start = time.monotonic()
         if link.job:
-            # On a CPU each compiled step holds thousands of the 65,530 memory maps that Linux
-            # allows a process, and a new base seldom uses an earlier one's.
-            jax.clear_caches()
-            model = method.train(link.data, config, link.job)
+            model = self._pretrain(link.data, link.job)
         else:
-            model = method.learn(previous, link.data, config)
+            assert previous is not None
+            plan = plan_of(self.variant.system, self.variant.config(self._config, True), previous)
+            model = learn_task(plan, previous, link.data)
         if devices.is_writer():
             write_json(link.path.with_suffix(".json"), {"seconds": time.monotonic() - start})
-            method.save(model, previous, link.path)
+            if previous and self.variant.stores_packs:
+                packs.save_pack(
+                    packs.pack(model, model.classes[len(previous.classes) :]), link.path
+                )
+            else:
+                file.save(model, link.path)
         return model
 
-    def _load(self, previous: Any, path: Path) -> Any:
-        return self.variant.method.load(previous, self.variant.config(self._config), path)
+    def _load(self, previous: Model | None, path: Path) -> Model:
+        if previous and self.variant.stores_packs:
+            return packs.add(previous, path)
+        config = self.variant.config(self._config)
+        method = method_of(self.variant.system, config)
+        try:
+            return file.load(path, type(method.generator), type(method.discriminator))
+        except container.OtherKindError:
+            return format_1.load(path, method, Scale(**config.scale))
 
-    def _fetch(self, link: Link, previous: Any) -> Any:
-        """Gives every process the writer's model, since hosts need not share a disk."""
+    def _fetch(self, link: Link, previous: Model | None) -> Model:
+        """Gives every process the writer's model."""
         if devices.is_alone():
             return self._load(previous, link.path)
-        size = devices.from_writer(np.int32(devices.is_writer() and link.path.stat().st_size))
-        content = (
-            np.fromfile(link.path, np.uint8) if devices.is_writer() else np.zeros(size, np.uint8)
-        )
+        content = devices.bytes_from_writer(link.path.read_bytes() if devices.is_writer() else b"")
         with tempfile.TemporaryDirectory() as folder:
             copy = Path(folder, link.path.name)
-            devices.from_writer(content).astype(np.uint8).tofile(copy)
+            copy.write_bytes(content)
             return self._load(previous, copy)
 
     def complete(self) -> None:
@@ -115,7 +146,7 @@ class Chain:
         for link, exists in zip(self.links, made, strict=True):
             model = self._fetch(link, model) if exists else self._make(link, model)
 
-    def models(self) -> Iterator[tuple[Link, Any]]:
+    def models(self) -> Iterator[tuple[Link, Model]]:
         """Reads the finished models, one at a time."""
         model = None
         for link in self.links:

@@ -1,103 +1,116 @@
-"""The ways of training that an experiment can name, behind one interface."""
+"""The method and the schedule that a config gives each system of an experiment."""
 
 import dataclasses
-from pathlib import Path
-from typing import Any, Protocol
 
-import jax
-import numpy as np
 from ml_collections import ConfigDict
 
-from filit_jax.baselines import model as baseline_files
-from filit_jax.baselines import training as baselines
-from filit_jax.baselines.systems import make_system
-from filit_jax.data.dataset import Dataset
-from filit_jax.data.scale import Scale
-from filit_jax.model import file, packs
+from filit_jax.api import settings
+from filit_jax.errors import FilitError
+from filit_jax.methods.baselines import bicycle, cc_fpse, clade, oasis, piggyback, spade
+from filit_jax.methods.baselines.lifelong import Lifelong
 from filit_jax.model.model import Model
-from filit_jax.model.tensors import row_size
-from filit_jax.nets.generator import GeneratorLayout, initial_generator
-from filit_jax.training import fine_tuning, learning, pretraining
+from filit_jax.training.method import Method
+from filit_jax.training.trainer import Plan
+from filit_jax.weights.perceptual import load_perceptual
+
+FILIT = "filit"
+FINE_TUNED = "sft"
 
 
-class Method(Protocol):
-    """Its models are `Drawer`s. `previous` is the model of the stage before, if there is one."""
+def baseline_of(name: str, config: ConfigDict) -> Method:
+    """Returns the baseline of a section of `baselines`. By default its sizes follow FILIT's."""
+    section = config.baselines
+    size = config.scale.size
+    strides = config.generator.strides
+    width = width_of(name, config)
+    hidden = section.hidden or 2 * width
+    twos = (size & -size).bit_length() - 1  # How many times the size can be halved.
+    if twos < 4:
+        raise FilitError("The baselines need a scale.size that is a multiple of 16.")
+    halvings = min(3, twos - 3)
+    perceptual = settings.perceptual_of(config)
+    match name:
+        case "spade":
+            return spade.Spade(
+                spade.SpadeGenerator(width, strides, hidden),
+                spade.MultiScalePatchGAN(width, halvings),
+                perceptual,
+            )
+        case "clade":
+            return clade.Clade(
+                clade.CladeGenerator(width, strides, hidden, positions=section.positions),
+                spade.MultiScalePatchGAN(width, halvings),
+                perceptual,
+            )
+        case "cc_fpse":
+            return spade.Spade(
+                cc_fpse.ConditionalGenerator(width, strides, hidden),
+                cc_fpse.PyramidDiscriminator(width, halvings, section.sees_contrast),
+                perceptual,
+            )
+        case "oasis":
+            each_once = tuple(dict.fromkeys(strides))
+            return oasis.Oasis(
+                oasis.OasisGenerator(
+                    width, each_once, hidden, noise_size=config.generator.noise_size
+                ),
+                oasis.OasisDiscriminator(
+                    config.discriminator.widths, config.discriminator.final_width
+                ),
+                perceptual,
+            )
+        case "lifelong":
+            # Down to one pixel, or to two where the longer side comes in half sizes.
+            depth = min(8, twos - 1 if config.scale.rule == "shorter" else twos)
+            return Lifelong(
+                bicycle.BicycleGenerator(width, depth),
+                bicycle.BicycleDiscriminators(width, halvings),
+                perceptual,
+                distillation=section.distillation,
+            )
+        case _:
+            return piggyback.Piggyback(
+                piggyback.ResNetGenerator(width, section.blocks),
+                piggyback.PairDiscriminator(width, halvings),
+                perceptual,
+                free_share=section.free_share,
+            )
 
-    def train(self, dataset: Dataset, config: ConfigDict, workdir: Path) -> Any:
-        """Trains from nothing, resumably."""
 
-    def learn(self, previous: Any, shots: Dataset, config: ConfigDict) -> Any:
-        """Learns one task."""
-
-    def save(self, model: Any, previous: Any, path: Path) -> None:
-        """Writes a model."""
-
-    def load(self, previous: Any, config: ConfigDict, path: Path) -> Any:
-        """Reads what `save` wrote."""
-
-    def sizes(self, config: ConfigDict, ends: list[int]) -> list[int]:
-        """Returns the parameter counts after stages that end with these numbers of classes."""
-
-    def width(self, config: ConfigDict) -> int:
-        """Returns the generator's narrowest width."""
+def width_of(system: str, config: ConfigDict) -> int:
+    """Returns the channels of the generator's narrowest layer."""
+    own = config.baselines[system].width if system in config.baselines else 0
+    return own or config.generator.widths[-1]
 
 
-@dataclasses.dataclass(frozen=True)
-class Filit:
-    """FILIT, or with `fine_tunes`, FILIT-SFT. With `packed`, a task's file holds only its rows."""
-
-    fine_tunes: bool = False
-    packed: bool = False
-
-    def train(self, dataset: Dataset, config: ConfigDict, workdir: Path) -> Model:
-        return pretraining.train(dataset, config, workdir=workdir)
-
-    def learn(self, previous: Model, shots: Dataset, config: ConfigDict) -> Model:
-        teach = fine_tuning.fine_tune if self.fine_tunes else learning.learn
-        return teach(previous, shots, config)
-
-    def save(self, model: Model, previous: Model | None, path: Path) -> None:
-        if self.packed and previous:
-            packs.save_pack(packs.pack(model, model.classes[len(previous.classes) :]), path)
-        else:
-            file.save(model, path)
-
-    def load(self, previous: Model | None, config: ConfigDict, path: Path) -> Model:
-        if self.packed and previous:
-            return packs.add(previous, packs.load_pack(path))
-        return file.load(path)
-
-    def sizes(self, config: ConfigDict, ends: list[int]) -> list[int]:
-        variables = initial_generator(
-            np.random.default_rng(0), GeneratorLayout(**config.generator), 1
-        )
-        shared = sum(leaf.size for leaf in jax.tree.leaves(variables["params"]))
-        return [shared + classes * row_size(variables["modulation"]) for classes in ends]
-
-    def width(self, config: ConfigDict) -> int:
-        return config.generator.widths[-1]
+def method_of(system: str, config: ConfigDict, previous: Model | None = None) -> Method:
+    """Returns the method for pre-training or, given the `previous` model, for a task."""
+    if system not in (FILIT, FINE_TUNED):
+        return baseline_of(system, config)
+    if previous is None:
+        return settings.filit_of(settings.networks_of(config), config.train)
+    networks = previous.generator, previous.discriminator, previous.perceptual
+    if system == FILIT:
+        return settings.filit_of(networks, config.learn, transfer=config.learn.transfer)
+    # Fine-tuning has the losses of `train`, which suit the shared weights.
+    losses = ConfigDict(config.train.to_dict() | {"lighting": False})
+    return settings.filit_of(networks, losses, transfer=config.learn.transfer, fine_tune=True)
 
 
-@dataclasses.dataclass(frozen=True)
-class Other:
-    """The baseline with this section of the `baselines` settings."""
+def plan_of(system: str, config: ConfigDict, previous: Model | None = None) -> Plan:
+    """Returns the same with its schedule, and with any perceptual weights loaded."""
+    method = method_of(system, config, previous)
+    weights: dict = {}
+    if system in (FILIT, FINE_TUNED) or isinstance(method, spade.Spade):
+        perceptual, weights = load_perceptual(method.perceptual, config.perceptual.weights)
+        method = dataclasses.replace(method, perceptual=perceptual)
 
-    section: str
-
-    def train(self, dataset: Dataset, config: ConfigDict, workdir: Path) -> Any:
-        return baselines.train(make_system(self.section, config), dataset, config, workdir)
-
-    def learn(self, previous: Any, shots: Dataset, config: ConfigDict) -> Any:
-        return baselines.learn(previous, shots, config)
-
-    def save(self, model: Any, previous: Any, path: Path) -> None:
-        baseline_files.save(model, path)
-
-    def load(self, previous: Any, config: ConfigDict, path: Path) -> Any:
-        return baseline_files.load(path, make_system(self.section, config), Scale(**config.scale))
-
-    def sizes(self, config: ConfigDict, ends: list[int]) -> list[int]:
-        return baselines.sizes(make_system(self.section, config), config.scale.size, ends)
-
-    def width(self, config: ConfigDict) -> int:
-        return make_system(self.section, config).width
+    schedule = settings.schedule_of(config, "learn" if previous else "train")
+    if system != FILIT:
+        rates = config.train if system == FINE_TUNED else config.baselines[system]
+        # fCLADE trains rows alone, and does so at the rate that FILIT does.
+        g_rate = schedule.g_rate if previous and system == "clade" else rates.g_rate
+        schedule = dataclasses.replace(schedule, g_rate=g_rate, d_rate=rates.d_rate)
+    if system == "oasis" and not schedule.ema_decay:
+        schedule = dataclasses.replace(schedule, ema_decay=oasis.EMA_DECAY)
+    return Plan(method, schedule, settings.runtime_of(config), weights)

@@ -8,19 +8,17 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
+from filit_jax.api.evaluation import make_evaluator, make_segmenter
 from filit_jax.config import validate
 from filit_jax.data.classes import rows_by_name
 from filit_jax.data.dataset import Dataset, joined
 from filit_jax.data.scale import Scale
 from filit_jax.data.scenes import write_scenes
-from filit_jax.evaluation.features import Embedder
-from filit_jax.evaluation.judge import Judge
 from filit_jax.experiment import records
 from filit_jax.experiment.chain import Chain
-from filit_jax.experiment.judging import make_segmenter
 from filit_jax.experiment.recall import Recall, check_recall
 from filit_jax.experiment.report.tables import Table
-from filit_jax.experiment.scoring import Examiner
+from filit_jax.experiment.scoring import Scorebook
 from filit_jax.experiment.stages import Stage, classes_after, plan_stages
 from filit_jax.experiment.variants import MAIN, choose_variants
 from filit_jax.files import local_path, temporary_cache, write_json
@@ -106,12 +104,15 @@ def run(config: ConfigDict, workdir: Path, force: bool = False) -> Results | Non
         if writer:
             settings = records.checked_settings(config, variants, stages, workdir)
             records.record(settings, stages, workdir)
-        # Before days of training, in case its weights cannot be had.
-        embedder = Embedder(section.inception, section.size) if writer and section.enabled else None
+        scale = Scale(**config.scale)
+        photos = _segmenter_photos(stages)
+        evaluator = None
+        if writer and section.enabled:  # Before days of training, in case Inception cannot be had.
+            new = rows_by_name(photos.classes, stages[0].train.classes) < 0
+            evaluator = make_evaluator(config, scale, photos.classes, new)
         chains = [Chain(variant, config, stages, workdir) for variant in variants]
         for chain in chains:
             chain.complete()
-        scale, photos = Scale(**config.scale), _segmenter_photos(stages)
         segmenter = None
         if section.enabled and (writer or not section.predictions):
             segmenter = make_segmenter(photos, scale, config, workdir / "segmenter")
@@ -123,22 +124,14 @@ def run(config: ConfigDict, workdir: Path, force: bool = False) -> Results | Non
         for chain in (chain for chain in chains if chain.variant.folder == MAIN):
             recall = check_recall(chain, stages, config, workdir / "sheet.png")
             write_json(workdir / "results.json", dataclasses.asdict(recall))
-        if not embedder:
+        if not evaluator:
             return Results(recall, None)
         # Imported here because the demo makes no report, and Matplotlib is slow to load.
         from filit_jax.experiment.report.page import write_report
 
-        new = rows_by_name(photos.classes, stages[0].train.classes) < 0
-        places = workdir / "export" if section.export else None, workdir / "features.sqlite"
-        judge = Judge(
-            embedder,
-            segmenter,
-            scale,
-            photos.classes,
-            new,
-            section.crops,
-            *places,
-            config.runtime.precision,
+        export = workdir / "export" if section.export else None
+        evaluator = dataclasses.replace(
+            evaluator, segmenter=segmenter, export=export, cache=workdir / "features.sqlite"
         )
-        examiner = Examiner(judge, stages, config, workdir)
-        return Results(recall, write_report(examiner, chains, stages, config, workdir))
+        scorebook = Scorebook(evaluator, stages, config, workdir)
+        return Results(recall, write_report(scorebook, chains, stages, config, workdir))

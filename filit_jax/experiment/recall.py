@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
+from filit_jax.data.classes import rows_by_name
 from filit_jax.data.views import View
 from filit_jax.experiment.chain import Chain
 from filit_jax.experiment.stages import Stage
+from filit_jax.methods.filit import learning
 from filit_jax.model.model import Model
-from filit_jax.model.tensors import digest, take_rows
 from filit_jax.sheets import colour_labels, contact_sheet, save_png
-from filit_jax.training.learning import grow
+from filit_jax.tensors import digest, take_rows
 
 _PER_LINE = 2
 
@@ -102,6 +103,15 @@ def _redraw(exhibits: list[Exhibit], last: Model, sheet: Path) -> tuple[int, int
     return compared, changed
 
 
+def _untaught(model: Model, grown: Model, seed: int) -> Model:
+    """Returns `grown` with its new classes as they were before their first step."""
+    infos = grown.class_info[len(model.classes) :]
+    donors = [info.donor for info in infos if info.donor]
+    return learning.add_classes(
+        model, infos, rows_by_name(donors, model.classes) if donors else None, seed
+    )
+
+
 def check_recall(chain: Chain, stages: list[Stage], config: ConfigDict, sheet: Path) -> Recall:
     """Compares each of FILIT's models with the one before and with the last, and writes `sheet`."""
     models, count, kept = chain.models(), config.tasks.pictures, True
@@ -109,7 +119,7 @@ def check_recall(chain: Chain, stages: list[Stage], config: ConfigDict, sheet: P
     exhibits = [Exhibit.of("The base", stages[0], count, None, model)]
     for link, grown in models:
         caption = f"Task {link.stage}: {stages[link.stage].name}, from {len(link.data)} photos"
-        untaught = grow(model, grown.class_info[len(model.classes) :], config.seed)
+        untaught = _untaught(model, grown, config.seed)
         exhibits.append(Exhibit.of(caption, stages[link.stage], count, untaught, grown))
         kept, model = kept and keeps_weights(model, grown), grown
     return Recall(str(link.path), str(sheet), *_redraw(exhibits, model, sheet), kept)

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
+from filit_jax import migration
 from filit_jax.config import flatten, input_files, override
 from filit_jax.data.scenes import SCENE_FOLDERS
-from filit_jax.experiment.methods import Other
 from filit_jax.experiment.stages import Stage
 from filit_jax.experiment.variants import Variant
 from filit_jax.files import local_path, read_json_object, write_json
@@ -71,11 +71,12 @@ def _has_models_shaped_by(key: str, workdir: Path) -> bool:
 
 
 def as_begun(config: ConfigDict, workdir: Path) -> ConfigDict:
-    """Returns `config` with the `_UNRECORDED` values that models in `workdir` were trained with.
+    """Returns `config` with the values that an earlier release trained `workdir`'s models with.
 
     One table must not mix two ways of training. Every process calls this.
     """
-    stored = _stored_settings(workdir) if devices.is_writer() else {}
+    stored = devices.json_from_writer(_stored_settings(workdir) if devices.is_writer() else {})
+    config = migration.as_begun(config, stored, workdir)
     for key, (value, _) in _UNRECORDED.items():
         begun = bool(stored) and key not in stored and _has_models_shaped_by(key, workdir)
         if devices.from_writer(np.array(begun)) and flatten(config)[key] != value:
@@ -91,7 +92,7 @@ def checked_settings(
     config: ConfigDict, variants: list[Variant], stages: list[Stage], workdir: Path
 ) -> dict:
     """Returns the settings to record, or refuses those that differ from the models' there."""
-    sections = {variant.method.section for variant in variants if isinstance(variant.method, Other)}
+    sections = {variant.system for variant in variants if variant.system in config.baselines}
     settings = {
         key: value
         for key, value in flatten(config).items()

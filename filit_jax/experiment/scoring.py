@@ -11,7 +11,7 @@ import safetensors.numpy
 from ml_collections import ConfigDict
 
 from filit_jax.data.classes import rows_by_name
-from filit_jax.evaluation.judge import Judge, drawing_with
+from filit_jax.evaluation.evaluator import Evaluator
 from filit_jax.evaluation.observation import (
     Observation,
     Part,
@@ -25,14 +25,14 @@ from filit_jax.evaluation.observation import (
 from filit_jax.experiment.chain import Chain
 from filit_jax.experiment.stages import Stage, classes_after
 from filit_jax.files import read_json_object, write_atomically, write_json
-from filit_jax.model.model import Drawer
-from filit_jax.model.tensors import digest, named
+from filit_jax.model.model import Model
+from filit_jax.tensors import digest, named
 
 logger = logging.getLogger(__name__)
 
 
-class Examiner:
-    """Scores chains into `scores/<the protocol's hash>/<variant>/<stage>.json`.
+class Scorebook:
+    """Keeps the evaluator's scores in `scores/<the protocol's hash>/<variant>/<stage>.json`.
 
     Beside each lie a few pictures for the report.
 
@@ -42,48 +42,43 @@ class Examiner:
     """
 
     def __init__(
-        self, judge: Judge, stages: list[Stage], config: ConfigDict, workdir: Path
+        self, evaluator: Evaluator, stages: list[Stage], config: ConfigDict, workdir: Path
     ) -> None:
-        self.judge, self._stages, self._every = judge, stages, config.evaluation.every
+        self.evaluator, self._stages, self._every = evaluator, stages, config.evaluation.every
         self._first_folder = len(stages) - len(config.tasks.folders)
-        class_tasks, folder_tasks = (
-            range(1, self._first_folder),
-            range(self._first_folder, len(stages)),
-        )
+        class_tasks = range(1, self._first_folder)
+        folder_tasks = range(self._first_folder, len(stages))
         self.headline = class_tasks or folder_tasks or range(1)
         self.apart = range(self.headline.stop, len(stages))
-        self.views = [s.shown(config.tasks.pictures, judge.classes, judge.scale) for s in stages]
-        self.protocol = judge.protocol | {
+        self.views = [
+            s.shown(config.tasks.pictures, evaluator.classes, evaluator.scale) for s in stages
+        ]
+        self.protocol = evaluator.protocol | {
             "reference": "the photos of the very maps that were drawn: split.json's test sets",
             "test_photos": [len(stage.test) for stage in stages],
             "pooled_stages": list(self.headline),
         }
         tests = [[pair.checksum for pair in stage.test.pairs] for stage in stages]
-        facts = [self.protocol, tests, self._every, config.tasks.pictures, bool(judge.export)]
+        facts = [self.protocol, tests, self._every, config.tasks.pictures, bool(evaluator.export)]
         self._folder = workdir / "scores" / digest({}, facts)[:12]
         self._real = [
-            judge.observe(stage.test, None, f"real/{number:02d}")
+            evaluator.observe(stage.test, None, f"real/{number:02d}")
             for number, stage in enumerate(stages)
         ]
 
     def ceiling(self) -> Scores:
         """Returns the segmenter's scores on the real photos."""
-        real, new = pooled([self._real[n] for n in self.headline]), self.judge.new
-        return {
-            "all": segmentation_scores(real, np.ones_like(new)),
-            "new": segmentation_scores(real, new),
-        }
+        return self.evaluator.ceiling(pooled([self._real[n] for n in self.headline]))
 
     def _path(self, chain: Chain, stage: int, suffix: str) -> Path:
         return self._folder / chain.variant.folder / f"{stage:02d}{suffix}"
 
     def _observe(
-        self, chain: Chain, after: int, model: Drawer, stage: int, thorough: bool
+        self, chain: Chain, after: int, model: Model, stage: int, thorough: bool
     ) -> Observation:
         """Draws the test set of `stage` with the chain's `model` from `after` a stage."""
-        draw = drawing_with(model, self.judge.classes, self.judge.precision)
         place = f"{chain.variant.folder}/after{after:02d}/{stage:02d}"
-        return self.judge.observe(self._stages[stage].test, draw, place, thorough)
+        return self.evaluator.observe(self._stages[stage].test, model, place, thorough)
 
     def picture(self, chain: Chain, after: int, stage: int, index: int) -> np.ndarray | None:
         """Returns the picture of `views[stage][index]` by the model `after` a stage, if drawn."""
@@ -104,9 +99,7 @@ class Examiner:
                     "stage": link.stage,
                     "models_sha256": lineage.hexdigest(),
                     "parameters": model.parameters,
-                    "donors": {
-                        i.name: i.donor for i in getattr(model, "class_info", ()) if i.donor
-                    },
+                    "donors": {i.name: i.donor for i in model.class_info if i.donor},
                     **self._score(chain, link.stage, model),
                     "protocol": self.protocol,
                 }
@@ -114,8 +107,8 @@ class Examiner:
             points.append(point | {"seconds": link.seconds})
         return points
 
-    def _score(self, chain: Chain, after: int, model: Drawer) -> Scores:
-        draw, new = drawing_with(model, self.judge.classes, self.judge.precision), self.judge.new
+    def _score(self, chain: Chain, after: int, model: Model) -> Scores:
+        new = self.evaluator.new
         final = after == len(self._stages) - 1
         recalls = final or after % self._every == 0 or after >= self._first_folder
         seen = {
@@ -125,7 +118,10 @@ class Examiner:
             for number in (range(after + 1) if recalls else [after])
         }
         pictures = {
-            str(n): {str(i): draw(view.labels, 0, "") for i, view in enumerate(self.views[n])}
+            str(n): {
+                str(i): self.evaluator.generate(model, view.labels)
+                for i, view in enumerate(self.views[n])
+            }
             for n in seen
         }
         kept = named({"pictures": pictures})
@@ -152,18 +148,18 @@ class Examiner:
 
     def _by_class(self, real: Observation, drawn: Observation, stages: list[int]) -> dict[str, Any]:
         """Scores each class that the `stages` added."""
-        rows = np.arange(len(self.judge.classes))
+        rows = np.arange(len(self.evaluator.classes))
         known = classes_after(self._stages)
         added = known[stages[-1]][len(known[max(stages[0] - 1, 0)]) :]
         return {
-            self.judge.classes[row]: {
+            self.evaluator.classes[row]: {
                 "iou": segmentation_scores(drawn, rows == row)["miou"],
                 "real_iou": segmentation_scores(real, rows == row)["miou"],
                 **distances(
                     real.of(Part.NEW_OBJECT, row), drawn.of(Part.NEW_OBJECT, row), "scene_"
                 ),
             }
-            for row in rows_by_name(added, self.judge.classes)
+            for row in rows_by_name(added, self.evaluator.classes)
         }
 
     def _forgetting(self, chain: Chain, now: list[Observation]) -> Scores:
@@ -182,5 +178,5 @@ class Examiner:
         for scope, span in (("all", slice(1)), ("new", slice(1, len(then)))):
             if then[span]:
                 real, before, after = (pooled(seen[span]) for seen in (self._real, then, now))
-                rates[scope] = forgetting(real, before, after, self.judge.new, scope)
+                rates[scope] = forgetting(real, before, after, self.evaluator.new, scope)
         return rates

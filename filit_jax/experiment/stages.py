@@ -15,7 +15,7 @@ from filit_jax.errors import FilitError
 from filit_jax.files import local_path
 from filit_jax.readers.reading import parts_of, read_dataset
 from filit_jax.readers.sources import open_source
-from filit_jax.training.learning import new_classes
+from filit_jax.training.new_classes import new_classes
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,10 +8,9 @@ from ml_collections import ConfigDict
 
 from filit_jax.config import flatten, override, preset
 from filit_jax.errors import FilitError
-from filit_jax.experiment.methods import Filit, Method, Other
+from filit_jax.experiment.methods import FILIT, FINE_TUNED, method_of
 
 MAIN = "filit"
-_PACKED = Filit(packed=True)
 _ADDITIONS = (
     "perceptual_weight",
     "labelmix_weight",
@@ -28,6 +27,7 @@ class Variant:
 
     Attributes:
       tables: the supplement's tables that it belongs in.
+      system: FILIT, its fine-tuned control, or a section of the `baselines` settings.
       joint: it trains once, on the base's photos and all the shots together.
       shares_base: it starts from FILIT's base.
       settings: its changes to the config.
@@ -38,7 +38,7 @@ class Variant:
     name: str
     title: str
     tables: tuple[str, ...]
-    method: Method = _PACKED
+    system: str = FILIT
     joint: bool = False
     shares_base: bool = False
     settings: tuple[str, ...] = ()
@@ -49,6 +49,11 @@ class Variant:
     def folder(self) -> str:
         """Its name in the work directory."""
         return f"{self.name}-seed{self.repeat}" if self.repeat else self.name
+
+    @property
+    def stores_packs(self) -> bool:
+        """Whether a task's file holds only its rows. The main run's are whole models."""
+        return self.system == FILIT and self.folder != MAIN
 
     def config(self, config: ConfigDict, task: bool = False) -> ConfigDict:
         """Returns the settings of its base or of its tasks."""
@@ -65,11 +70,11 @@ def _table(config: ConfigDict) -> list[Variant]:
         Variant, tables=("S3",), joint=True, settings=(f"train.epochs={epochs}",)
     )
     return [
-        Variant(MAIN, "FILIT", ("S2", "S3", "S5"), Filit()),
+        Variant(MAIN, "FILIT", ("S2", "S3", "S5")),
         Variant("plus", "FILIT with our additions", ("S2",), settings=tuple(ours)),
         Variant("mini", "FILIT-mini", ("S5",), settings=(f"generator.widths={half}",)),
         Variant("oracle", "FILIT-Oracle", ("S2", "S3"), joint=True),
-        Variant("sft", "FILIT-SFT", ("S2",), Filit(fine_tunes=True), shares_base=True),
+        Variant("sft", "FILIT-SFT", ("S2",), FINE_TUNED, shares_base=True),
         Variant(
             "no-conv",
             "No adaptive convolution",
@@ -89,13 +94,13 @@ def _table(config: ConfigDict) -> list[Variant]:
             shares_base=True,
             settings=("learn.transfer=false",),
         ),
-        Variant("fclade", "fCLADE", ("S2",), Other("clade")),
-        Variant("lifelong", "LifelongGAN", ("S2",), Other("lifelong")),
-        Variant("piggyback", "PiggybackGAN", ("S2",), Other("piggyback")),
-        oracle("spade", "SPADE-Oracle", method=Other("spade")),
-        oracle("cc-fpse", "CC-FPSE-Oracle", method=Other("cc_fpse")),
-        oracle("clade", "CLADE-Oracle", method=Other("clade")),
-        oracle("oasis", "OASIS-Oracle", method=Other("oasis")),
+        Variant("fclade", "fCLADE", ("S2",), "clade"),
+        Variant("lifelong", "LifelongGAN", ("S2",), "lifelong"),
+        Variant("piggyback", "PiggybackGAN", ("S2",), "piggyback"),
+        oracle("spade", "SPADE-Oracle", system="spade"),
+        oracle("cc-fpse", "CC-FPSE-Oracle", system="cc_fpse"),
+        oracle("clade", "CLADE-Oracle", system="clade"),
+        oracle("oasis", "OASIS-Oracle", system="oasis"),
     ]
 
 
@@ -123,14 +128,13 @@ def choose_variants(config: ConfigDict) -> list[Variant]:
     repeated = [_named(name, config) for name in _names(config.experiment.repeated)]
     chosen = []
     for variant in (_named(name, config) for name in _names(config.experiment.variants)):
-        variant.method.width(variant.config(config))  # It refuses sizes that cannot work.
+        method_of(variant.system, variant.config(config))  # It refuses sizes that cannot work.
         if variant in repeated and variant.joint:
             raise FilitError(f"experiment.repeated: {variant.name} has no tasks to repeat.")
-        method = _PACKED if variant.name == MAIN else variant.method
         repeats = range(1, config.experiment.seeds if variant in repeated else 0)
         chosen += [
             variant,
-            *(dataclasses.replace(variant, repeat=n, method=method) for n in repeats),
+            *(dataclasses.replace(variant, repeat=n) for n in repeats),
         ]
     if not chosen:
         raise FilitError("experiment.variants names nothing to train.")

@@ -25,6 +25,7 @@ class ClassInfo:
       blended_from: the classes that it is a mix of.
       learned_beside_more: its shots showed more added classes than `learned_beside` has room for.
       renamed_from: its name in the shots, if the model had another class of that name.
+      continues: the added classes whose rows it was trained on from, the latest first.
     """
 
     name: str
@@ -35,6 +36,7 @@ class ClassInfo:
     blended_from: tuple[str, ...] = ()
     learned_beside_more: bool = False
     renamed_from: str | None = None
+    continues: tuple[str, ...] = ()
 
     def header(self) -> dict[str, Any]:
         """Returns the record as a file stores it."""
@@ -55,6 +57,7 @@ class ClassInfo:
             self,
             learned_beside=tuple(name for name in self.learned_beside if kept(class_key(name))),
             blended_from=tuple(name for name in self.blended_from if kept(class_key(name))),
+            continues=tuple(name for name in self.continues if kept(class_key(name))),
             renamed_from=self.renamed_from if keeps_old_name else None,
         )
 
@@ -64,7 +67,13 @@ def check_names(infos: Sequence[ClassInfo], source: object) -> None:
     names = {
         name
         for info in infos
-        for name in (info.name, *info.learned_beside, *info.blended_from, info.renamed_from)
+        for name in (
+            info.name,
+            info.renamed_from,
+            *info.learned_beside,
+            *info.blended_from,
+            *info.continues,
+        )
         if name is not None
     }
     for name in names:

@@ -17,10 +17,10 @@ from filit_jax.files import local_path, write_atomically
 from filit_jax.messages import some
 from filit_jax.model import records
 from filit_jax.model.class_info import ClassInfo, check_names
-from filit_jax.model.tensors import named
 from filit_jax.outputs import FileKind, Outputs
+from filit_jax.tensors import named
 
-FORMATS = {"model": 1, "pack": 1, "baseline": 1}
+FORMATS = {"model": 2, "pack": 2, "baseline": 1}
 # One key, because safetensors orders several at random and equal models should be equal files.
 _KEY = "filit_jax"
 # safetensors allows 100 MB, of which the tensors' names and shapes take far less than one.
@@ -69,7 +69,7 @@ def _learned_classes(path: Path, kind: str) -> list[str] | None:
 
 def encode_header(kind: str, header: dict[str, Any]) -> dict[str, str]:
     """Returns a file's safetensors metadata, or raises FilitError if no file can hold it."""
-    metadata = {_KEY: json.dumps({"kind": kind, "format": FORMATS[kind], **header})}
+    metadata = {_KEY: json.dumps({"kind": kind, "format": records.lowest_format(header), **header})}
     if len(json.dumps(metadata)) > _MAX_HEADER_BYTES:
         raise FilitError(
             f"The {kind}'s class names would take over {_MAX_HEADER_BYTES:,} bytes of its file. "

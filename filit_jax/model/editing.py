@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import jax
@@ -10,12 +11,12 @@ import numpy as np
 from filit_jax.data.classes import class_key, clean_name, rows_by_name
 from filit_jax.errors import FilitError
 from filit_jax.model.class_info import ClassInfo
-from filit_jax.model.model import Model, require_model
-from filit_jax.model.tensors import digest, take_rows
+from filit_jax.model.file import as_model
+from filit_jax.model.model import Model
+from filit_jax.tensors import digest, take_rows
 
 
 def _added_rows(model: Model, names: Sequence[str]) -> list[int]:
-    require_model(model)
     rows = model.rows_of(names)
     for row in rows:
         if not model.class_info[row].added:
@@ -27,7 +28,7 @@ def _added_rows(model: Model, names: Sequence[str]) -> list[int]:
 
 
 def influenced(model: Model, names: Sequence[str]) -> list[str]:
-    """Returns the other classes that were blended from one of `names` or learned beside one.
+    """Returns the other classes that were blended from, trained on from or learned beside `names`.
 
     A class that was learned beside more than its record lists may have been, so it is included.
     """
@@ -38,12 +39,13 @@ def influenced(model: Model, names: Sequence[str]) -> list[str]:
         info.name
         for info in others
         if info.learned_beside_more
-        or keys & set(map(class_key, info.learned_beside + info.blended_from))
+        or keys & set(map(class_key, info.learned_beside + info.blended_from + info.continues))
     ]
 
 
-def forget(model: Model, names: Sequence[str]) -> Model:
+def forget(model: Model | str | Path, names: Sequence[str]) -> Model:
     """Returns `model` without the rows of the added classes `names`, and without those names."""
+    model = as_model(model)
     rows = set(_added_rows(model, names))
     keys = {class_key(model.classes[row]) for row in rows}
     kept = [row for row in range(len(model.classes)) if row not in rows]
@@ -53,9 +55,11 @@ def forget(model: Model, names: Sequence[str]) -> Model:
     )
 
 
-def blend(model: Model, first: str, second: str, name: str, weight: float = 0.5) -> Model:
+def blend(
+    model: Model | str | Path, first: str, second: str, name: str, weight: float = 0.5
+) -> Model:
     """Adds a class `name` whose rows lie `weight` of the way from `first`'s to `second`'s."""
-    require_model(model)
+    model = as_model(model)
     if not 0 <= weight <= 1:
         raise FilitError(f"The weight is {weight}, but must be from 0 to 1.")
     rows = [*model.rows_of([first]), *model.rows_of([second])]
@@ -67,6 +71,7 @@ def blend(model: Model, first: str, second: str, name: str, weight: float = 0.5)
         seen=all(parent.seen for parent in parents),
         donor=nearer.donor if nearer.added else nearer.name,
         blended_from=tuple(dict.fromkeys(n for p in parents for n in (p.name, *p.blended_from))),
+        continues=tuple(dict.fromkeys(n for p in parents for n in p.continues)),
         learned_beside_more=any(parent.learned_beside_more for parent in parents),
     )
     # Inherited, so that erasing a class names everything that carries a trace of it.
@@ -85,10 +90,10 @@ class Comparison(NamedTuple):
     only_second: list[str]
 
 
-def compare(first: Model, second: Model) -> Comparison:
+def compare(first: Model | str | Path, second: Model | str | Path) -> Comparison:
     """Sorts the classes by whether every number that draws them is the same in both models."""
-    require_model(first)
-    require_model(second)
+    first = as_model(first)
+    second = as_model(second)
 
     def shared(model: Model) -> str:
         facts = [model.architecture()[part] for part in ("generator", "scale")]

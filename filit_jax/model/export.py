@@ -1,16 +1,13 @@
 """The generator as one self-contained `jax.export` function of a label map."""
 
-import math
 from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from filit_jax.errors import FilitError
-from filit_jax.model.drawing import MAX_NATIVE_PIXELS, render
 from filit_jax.model.model import Model
-from filit_jax.nets.compute import Compute
+from filit_jax.model.sampler import padding_for, render
 from filit_jax.outputs import FileKind
 
 PLATFORMS = ("cpu", "cuda", "tpu")
@@ -45,7 +42,7 @@ def _regions(labels: jax.Array) -> jax.Array:
         padded = jnp.pad(owners.reshape(labels.shape), 1)
         neighbours = jnp.stack([padded[i : i + height, j : j + width] for i, j in around])
         lowest = jnp.where(alike, neighbours, labels.size).min(0).ravel()
-        # Telling the owner too, and then skipping to its owner, keeps long regions to few rounds.
+        # As in union-find, updating the root and then jumping to it keeps the rounds few.
         merged = jnp.minimum(owners.at[owners].min(lowest), lowest)
         return merged[merged], (merged[merged] != owners).any()
 
@@ -75,19 +72,13 @@ def export(model: Model, height: int, width: int) -> bytes:
     It draws as `model.generate(native=True)` does in float32. A row that the model lacks is drawn
     as unlabelled, since the function cannot refuse it.
     """
-    layout = model.generator_layout
-    multiple = math.lcm(layout.strides[0], model.scale.size // 2)
-    if min(height, width) < 1 or max(height, multiple) * max(width, multiple) > MAX_NATIVE_PIXELS:
-        raise FilitError(f"The size must be from 1 to {MAX_NATIVE_PIXELS:,} pixels in all.")
-    variables = {part: getattr(model, part) for part in ("params", "modulation", "batch_stats")}
-    padding = [(0, -height % multiple), (0, -width % multiple)]
+    padding = padding_for((height, width), model.generator, model.scale.size)
 
     def generate(labels: jax.Array, key: jax.Array) -> jax.Array:
         labels = jnp.where((labels >= 0) & (labels < len(model.classes)), labels, 0)
         positions = jnp.pad(traced_positions(labels), [*padding, (0, 0)], "edge")
-        picture = render(
-            layout, Compute(), variables, jnp.pad(labels, padding, "edge"), positions, key
-        )
+        padded = jnp.pad(labels, padding, "edge")
+        picture = render(model.module, model.variables, padded, positions, key)
         return picture[:height, :width]
 
     shapes = jax.ShapeDtypeStruct((height, width), "int32"), jax.ShapeDtypeStruct((2,), "uint32")

@@ -3,38 +3,22 @@
 import dataclasses
 import functools
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import jax
 import numpy as np
 
 from filit_jax.data.classes import class_key, rows_by_name
+from filit_jax.data.positions import positional_map
 from filit_jax.data.scale import Scale
-from filit_jax.errors import FilitError, require_type
+from filit_jax.errors import FilitError
 from filit_jax.model import records
 from filit_jax.model.class_info import ClassInfo
-from filit_jax.model.drawing import Painter
-from filit_jax.model.tensors import digest, row_size, take_rows
-from filit_jax.nets.discriminator import DiscriminatorLayout
-from filit_jax.nets.generator import GeneratorLayout
+from filit_jax.model.sampler import Sampler, noise_key
+from filit_jax.nets.network import LabelToImage, Mode, Network
 from filit_jax.nets.perceptual import Perceptual
-
-
-class Drawer(Protocol):
-    """What previews and scores need of a `Model`, or of another system's."""
-
-    @property
-    def classes(self) -> list[str]:
-        """The names in row order."""
-
-    @property
-    def parameters(self) -> int:
-        """The generator's parameter count."""
-
-    def generate(
-        self, label_map: Any, seed: int = 0, *, name: str = "", precision: str = "auto"
-    ) -> np.ndarray:
-        """Maps integer [H, W] rows to uint8 [H, W, 3]."""
+from filit_jax.nets.spectral_norm import normalise_spectrally
+from filit_jax.tensors import digest, row_size, take_rows
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -42,24 +26,26 @@ class Model:
     """A base and the classes added to it. Nothing changes a model: `learn` returns a new one.
 
     Attributes:
+      generator: its architecture. `module` is the one to apply.
+      discriminator: the architecture of the base's.
       class_info: by row; the base's classes come first.
       params: the generator's shared weights.
       modulation: its tables; every leaf has the class as axis 0.
       batch_stats: its normalisation's statistics.
-      discriminator: the base's, as "params" and spectral "vectors".
+      d_variables: the discriminator's "params", and the "vectors" of their spectral norm.
       prototypes: float32 [base classes, F] mean features; zero for a class that cannot be a donor.
       stored_fields: the fields of `architecture` that its file holds even at their defaults.
     """
 
-    generator_layout: GeneratorLayout
-    discriminator_layout: DiscriminatorLayout
+    generator: LabelToImage
+    discriminator: Network
     scale: Scale
     perceptual: Perceptual
     class_info: tuple[ClassInfo, ...]
     params: dict
     modulation: dict
     batch_stats: dict
-    discriminator: dict
+    d_variables: dict
     prototypes: np.ndarray
     stored_fields: Mapping[str, Collection[str]] = dataclasses.field(
         default_factory=lambda: records.ARCHITECTURE_FIELDS
@@ -81,7 +67,7 @@ class Model:
     @property
     def parameters(self) -> int:
         """The generator's parameter count."""
-        return sum(leaf.size for leaf in jax.tree.leaves((self.params, self.modulation)))
+        return self.generator.count_parameters(self.variables)
 
     @property
     def parameters_per_class(self) -> int:
@@ -114,10 +100,10 @@ class Model:
         return dataclasses.replace(self, class_info=(*self.class_info, *infos), modulation=tables)
 
     def architecture(self) -> dict[str, Any]:
-        """The layouts, the resize rule and the perceptual network, as the file stores them."""
+        """The networks, the resize rule and the perceptual network, as the file stores them."""
         parts = {
-            "generator": self.generator_layout,
-            "discriminator": self.discriminator_layout,
+            "generator": self.generator,
+            "discriminator": self.discriminator,
             "scale": self.scale,
             "perceptual": self.perceptual,
         }
@@ -126,20 +112,59 @@ class Model:
         }
 
     def tensors(self) -> dict[str, Any]:
-        """All of the model's arrays, as one tree."""
-        names = ("params", "modulation", "batch_stats", "discriminator", "prototypes")
-        return {name: getattr(self, name) for name in names}
+        """All of the model's arrays, as its file names them."""
+        return self.variables | {"discriminator": self.d_variables, "prototypes": self.prototypes}
+
+    @property
+    def module(self) -> LabelToImage:
+        """The generator as a plain Flax module: `module.apply(variables, *inputs(...))`."""
+        return self.generator.in_mode(Mode(len(self.class_info)))
+
+    @property
+    def variables(self) -> dict[str, dict]:
+        """The generator's "params", "modulation" and "batch_stats"."""
+        return {name: getattr(self, name) for name in ("params", "modulation", "batch_stats")}
+
+    def inputs(self, label_maps: Any, key: jax.Array) -> tuple[np.ndarray, np.ndarray, Any]:
+        """Checks label maps, and returns the arguments of `module`. Call it outside `jax.jit`.
+
+        Args:
+          label_maps: integer [B, H, W] rows of `classes`, or one [H, W]. They are not resized, and
+            H and W must be multiples of `module.size_multiple`.
+          key: a JAX random key, from which each map gets its own noise.
+
+        Returns:
+          The labels, int32 [B, H, W]; each pixel's position in its object, float32 [B, H, W, 2] in
+          (-1, 1); and the noise, a pytree of standard normal arrays whose axis 0 is B.
+        """
+        labels = self._checked(label_maps).astype(np.int32)
+        height, width = labels.shape[-2:]
+        labels = labels.reshape(-1, height, width)
+        multiple = self.generator.size_multiple
+        if height % multiple or width % multiple:
+            raise FilitError(
+                f"The maps' sides must be multiples of {multiple}, not {height, width}."
+            )
+        positions = np.stack([positional_map(one) for one in labels])
+        noise = self.module.sample_noise(jax.random.split(key, len(labels)), height, width)
+        return labels, positions, noise
+
+    def discriminate(self, images: jax.Array) -> jax.Array:
+        """Maps [B, H, W, 3] in [-1, 1] to logits [B, H, W, 1 + base_rows]; channel 0 is "fake"."""
+        params, _ = normalise_spectrally(self.d_variables["params"], self.d_variables["vectors"])
+        logits: Any = self.discriminator.in_mode(Mode(self.base_rows)).apply(
+            {"params": params}, images
+        )
+        return logits
 
     @functools.cached_property
-    def _painter(self) -> Painter:
-        return Painter(
-            self.generator_layout, self.scale.size, self.params, self.modulation, self.batch_stats
-        )
+    def _sampler(self) -> Sampler:
+        return Sampler(self.module, self.scale.size, self.variables)
 
     def generate(
         self,
         label_map: Any,
-        seed: int = 0,
+        seed: int | Sequence[int] = 0,
         *,
         name: str = "",
         native: bool = False,
@@ -150,7 +175,7 @@ class Model:
         Args:
           label_map: integer [H, W] rows of `classes`, or a batch [B, H, W]. Each map of a batch
             gets exactly the picture that it would get alone. A colour picture is refused.
-          seed: chooses the noise.
+          seed: chooses the noise. A batch may have a seed for each map.
           name: also chooses the noise. `filit generate` passes each map's relative name.
           native: draw at the map's own resolution, instead of at the model's and then resizing.
           precision: "float32", "bfloat16", or "auto" for the latter on GPUs and TPUs.
@@ -158,27 +183,40 @@ class Model:
         Returns:
           uint8 [H, W, 3], or [B, H, W, 3].
         """
-        labels = _label_array(label_map)
-        # JAX would clamp a bad row without a word.
-        for row in (labels.min(), labels.max()):
-            if not 0 <= row < len(self.class_info):
-                last = len(self.class_info) - 1
-                raise FilitError(
-                    f"The label map holds {row}, but the model's rows are 0 to {last}."
-                )
+        labels = self._checked(label_map)
         if precision not in ("auto", "float32", "bfloat16"):
             raise FilitError(f"The precision is auto, float32 or bfloat16, not {precision!r}.")
         height, width = labels.shape[-2:]
+        maps = labels.reshape(-1, height, width)
+        seeds: list[Any] = [seed] * len(maps) if np.ndim(seed) == 0 else list(np.ravel(seed))
+        if len(seeds) != len(maps):
+            raise FilitError(f"There are {len(seeds)} seeds for {len(maps)} label maps.")
         shape = (height, width) if native else self.scale.shape(height, width)
         pictures = [
-            self._painter.draw(one, shape, f"{int(seed)}:{name}", precision)
-            for one in labels.reshape(-1, height, width)
+            self._sampler.generate(one, shape, noise_key(int(own_seed), name), precision)
+            for one, own_seed in zip(maps, seeds, strict=True)
         ]
         return np.stack(pictures).reshape(*labels.shape, 3)
+
+    def _checked(self, label_maps: Any) -> np.ndarray:
+        labels = _label_array(label_maps)
+        last = len(self.class_info) - 1
+        # JAX would clamp a bad row without a word.
+        for row in (labels.min(), labels.max()):
+            if not 0 <= row <= last:
+                raise FilitError(
+                    f"The label map holds {row}, but the model's rows are 0 to {last}."
+                )
+        return labels
 
 
 def _label_array(label_map: Any) -> np.ndarray:
     """Returns integer [H, W] or [B, H, W], or refuses anything else."""
+    if isinstance(label_map, jax.core.Tracer):
+        raise FilitError(
+            "Label maps are checked on the host, so this cannot be traced. Call `model.inputs` "
+            "outside, and transform `model.module.apply`."
+        )
     try:
         labels = np.asarray(label_map)
     except ValueError:
@@ -194,8 +232,3 @@ def _label_array(label_map: Any) -> np.ndarray:
             "[H, W], with a row of `model.classes` for each pixel, and a batch is [B, H, W]."
         )
     return labels
-
-
-def require_model(model: object) -> None:
-    """Refuses anything else, such as a path, where the API takes a model."""
-    require_type(model, Model, "load")

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,10 @@ from filit_jax.data.classes import class_key
 from filit_jax.errors import FilitError, require_type
 from filit_jax.model import container
 from filit_jax.model.class_info import ClassInfo, check_names
-from filit_jax.model.model import Model, require_model
-from filit_jax.model.tensors import digest, take_rows
+from filit_jax.model.file import as_model
+from filit_jax.model.model import Model
 from filit_jax.outputs import Outputs
+from filit_jax.tensors import digest, take_rows
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -31,9 +33,9 @@ class Pack:
         return [info.name for info in self.class_info]
 
 
-def pack(model: Model, names: Sequence[str]) -> Pack:
+def pack(model: Model | str | Path, names: Sequence[str]) -> Pack:
     """Returns a pack of the added classes `names`. It names no other added class."""
-    require_model(model)
+    model = as_model(model)
     rows = model.rows_of(names)
     if not rows:
         raise FilitError("A pack needs at least one class.")
@@ -52,9 +54,11 @@ def _naming_only(infos: Sequence[ClassInfo], others: Sequence[str]) -> tuple[Cla
     return tuple(info.naming_only(lambda key: key in keys) for info in infos)
 
 
-def add(model: Model, pack: Pack) -> Model:
+def add(model: Model | str | Path, pack: Pack | str | Path) -> Model:
     """Returns `model` with the pack's classes, which it draws as their own model did."""
-    require_model(model)
+    model = as_model(model)
+    if isinstance(pack, str | PathLike):
+        pack = load_pack(pack)
     require_type(pack, Pack, "load_pack")
     if pack.base_hash != model.base_hash:
         raise FilitError(

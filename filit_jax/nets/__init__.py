@@ -1,1 +1,24 @@
-"""Flax modules. Nothing here reads a file or sees a config."""
+"""Flax modules in their plain form. Nothing here reads a file or sees a config."""
+
+from filit_jax.nets.discriminator import Discriminator
+from filit_jax.nets.generator import BasicBlock, Generator, Noise
+from filit_jax.nets.layers import class_table
+from filit_jax.nets.network import Mode
+from filit_jax.nets.ops import Ops
+from filit_jax.nets.perceptual import VGG, Perceptual
+from filit_jax.nets.platforms import choose_ops
+from filit_jax.nets.spectral_norm import normalise_spectrally
+
+__all__ = [
+    "VGG",
+    "BasicBlock",
+    "Discriminator",
+    "Generator",
+    "Mode",
+    "Noise",
+    "Ops",
+    "Perceptual",
+    "choose_ops",
+    "class_table",
+    "normalise_spectrally",
+]

@@ -1,8 +1,8 @@
-"""Initial weights, drawn by NumPy.
+"""Initial weights, sampled by NumPy.
 
 Compiling a JAX random generator for each of some hundred weights takes half a minute on a CPU. So
-an initialiser here also labels its result with its distribution, and `draw` traces a module's
-`init` to read those labels and shapes. Only the weights of other initialisers are left to JAX.
+an initialiser here also labels its result with its distribution, and `init_variables` traces a
+module's `init` to read those labels and shapes. The weights of other initialisers are left to JAX.
 """
 
 import copy
@@ -40,7 +40,7 @@ def normal(deviation: float, mean: float = 0.0) -> Callable[..., Any]:
     )
 
 
-def draw(init: Callable[[jax.Array], Any], random: np.random.Generator) -> dict:
+def init_variables(init: Callable[[jax.Array], Any], random: np.random.Generator) -> dict:
     """Returns the variables of `init(key)` as NumPy arrays.
 
     Those of `normal` come from `random`. All others get what their own initialisers give.

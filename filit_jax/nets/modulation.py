@@ -1,184 +1,75 @@
-"""Class-adaptive normalisation and convolution (FILIT's supplement, Eq. 1 and Fig. S3).
+"""Semantically-adaptive normalisation and convolution: Eq. 1 and Fig. S3 of the supplement.
 
-These layers do little arithmetic and move a lot of memory, so their gradients are written out:
-the backward pass looks rows up again, where JAX would keep five feature-sized copies of them.
-Throughout, features are [B, H, W, C], `labels` is int32 [B, H, W] in [0, N), and tables are
-float32 [N, C].
+The symbols are the paper's:
+
+    f          features, [B, H, W, C]
+    y          each pixel's class, int32 [B, H, W] in [0, N)
+    gamma      a scale for each class and channel, [N, C]
+    beta       a shift for each class and channel, [N, C]
+    F, b       the depthwise filter [3, 3, C] and the bias [C] that all classes share
+
+Every platform runs these functions as they are written, and JAX differentiates them.
 """
-
-import functools
-from collections.abc import Iterator
-from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from filit_jax.nets.compute import Compute
-
-SLOPE = 0.2  # Of the leaky ReLU in both networks, as in CLADE and OASIS.
+from filit_jax.nets.ops import Ops
 
 
-def standardise(taps: jax.Array) -> jax.Array:
-    """Brings each channel of a [3, 3, C] filter to mean 0 and sample deviation 1."""
-    centred = taps - taps.mean((0, 1))
-    # The epsilon keeps the value and the gradient finite for a constant filter.
-    return centred * jax.lax.rsqrt(jnp.square(centred).sum((0, 1)) / 8 + 1e-8)
+def guided_sampling(table: jax.Array, y: jax.Array, ops: Ops) -> jax.Array:
+    """Fig. S3: gives each pixel its class's row. In an ablation, all classes share one row."""
+    return table[0] if len(table) == 1 else ops.look_up(table, y)
 
 
-def _rows(table: jax.Array, labels: jax.Array, compute: Compute) -> jax.Array:
-    if compute.one_hot_rows:
-        return jnp.matmul(jax.nn.one_hot(labels, len(table)), table, precision="highest")
-    return table.at[labels].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def _sum_by_class(x: jax.Array, labels: jax.Array, rows: int, compute: Compute) -> jax.Array:
-    x, labels = x.reshape(-1, x.shape[-1]), labels.ravel()
-    if compute.one_hot_sums:
-        members = jax.nn.one_hot(labels, rows, dtype=compute.dtype, axis=0)
-        return jnp.matmul(members, x.astype(compute.dtype), preferred_element_type=jnp.float32)
-    sums = jnp.zeros((rows, x.shape[-1]), jnp.float32).at[labels]
-    return sums.add(x.astype(jnp.float32), mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def look_up(table: jax.Array, labels: jax.Array, compute: Compute) -> jax.Array:
-    """Gives each pixel its class's row."""
-    return _rows(table, labels, compute)
-
-
-look_up.defvjp(
-    lambda table, labels, compute: (_rows(table, labels, compute), (table, labels)),
-    lambda compute, saved, slope: (_sum_by_class(slope, saved[1], len(saved[0]), compute), None),
-)
-
-
-class Norm(NamedTuple):
-    """The tables of a class-adaptive normalisation."""
-
-    scale: jax.Array
-    shift: jax.Array
-
-
-class Filter(NamedTuple):
-    """The tables of a class-adaptive convolution, and its shared standardised taps [3, 3, C]."""
-
-    scale: jax.Array
-    shift: jax.Array
-    bias: jax.Array
-    taps: jax.Array
-
-
-def _of(table: jax.Array, labels: jax.Array, compute: Compute) -> jax.Array:
-    """Looks up a table, or broadcasts the single row that an ablation leaves of it."""
-    return table[0] if len(table) == 1 else _rows(table, labels, compute)
-
-
-def _to(table: jax.Array, x: jax.Array, labels: jax.Array, compute: Compute) -> jax.Array:
-    """The transpose of `_of`."""
-    if len(table) == 1:
-        return x.sum((0, 1, 2), dtype=jnp.float32)[None]
-    return _sum_by_class(x, labels, len(table), compute)
-
-
-def _affine(x: jax.Array, labels: jax.Array, norm: Norm, compute: Compute) -> jax.Array:
-    return (_of(norm.scale, labels, compute) * x + _of(norm.shift, labels, compute)).astype(x.dtype)
-
-
-def _affine_gradients(compute: Compute, saved: Any, slope: jax.Array) -> tuple[Any, ...]:
-    x, labels, norm = saved
-    # The barrier stops XLA from sharing, and so storing, the forward pass's look-ups.
-    labels = jax.lax.optimization_barrier(labels)
-    to_norm = Norm(
-        _to(norm.scale, slope * x, labels, compute), _to(norm.shift, slope, labels, compute)
-    )
-    return (slope * _of(norm.scale, labels, compute)).astype(x.dtype), None, to_norm
-
-
-class_affine = jax.custom_vjp(_affine, nondiff_argnums=(3,))
-class_affine.defvjp(
-    lambda x, labels, norm, compute: (_affine(x, labels, norm, compute), (x, labels, norm)),
-    _affine_gradients,
-)
-
-
-def _padded(x: jax.Array) -> jax.Array:
-    # Without the barrier, whatever produced x is computed again for each of the nine taps.
-    return jax.lax.optimization_barrier(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))))
-
-
-def _windows(padded: jax.Array) -> Iterator[jax.Array]:
-    _, height, width, _ = padded.shape
-    for i in range(3):
-        for j in range(3):
-            yield padded[:, i : height - 2 + i, j : width - 2 + j].astype(jnp.float32)
-
-
-def _depthwise(padded: jax.Array, taps: jax.Array) -> jax.Array:
-    products = (w * tap for w, tap in zip(_windows(padded), taps.reshape(9, -1), strict=True))
-    return functools.reduce(jnp.add, products)
-
-
-def _box(padded: jax.Array) -> jax.Array:
-    return functools.reduce(jnp.add, _windows(padded))
-
-
-def _taps_gradient(padded: jax.Array, padded_slope: jax.Array) -> jax.Array:
-    # With both flattened, and the gradient's border zero, each tap's window is one plain slice.
-    _, _, width, channels = padded.shape
-    inputs = padded.reshape(-1, channels)
-    slope = padded_slope.reshape(-1, channels)[width + 1 : -width - 1]
-
-    def one_tap(start: jax.Array) -> jax.Array:
-        window = jax.lax.dynamic_slice_in_dim(inputs, start, len(slope))
-        return (window * slope).sum(0, dtype=jnp.float32)
-
-    starts = jnp.array([i * width + j for i in range(3) for j in range(3)])
-    return jax.lax.map(one_tap, starts).reshape(3, 3, channels)
-
-
-@functools.partial(jax.jit, static_argnums=4, inline=True)
-def _modulate_forward(
-    x: jax.Array, labels: jax.Array, norm: Norm, conv: Filter, compute: Compute
-) -> tuple[jax.Array, Any]:
-    padded = _padded(jax.nn.leaky_relu(_affine(x, labels, norm, compute), SLOPE))
-    output = (
-        _of(conv.scale, labels, compute) * _depthwise(padded, conv.taps)
-        + _of(conv.shift, labels, compute) * _box(padded)
-        + _of(conv.bias, labels, compute)
-    )
-    return output.astype(x.dtype), (x, labels, norm, conv, padded)
-
-
-@functools.partial(jax.jit, static_argnums=0, inline=True)
-def _modulate_gradients(compute: Compute, saved: Any, slope: jax.Array) -> tuple[Any, ...]:
-    x, labels, norm, conv, padded = saved
-    labels, padded = jax.lax.optimization_barrier((labels, padded))
-    through_taps = _padded((slope * _of(conv.scale, labels, compute)).astype(x.dtype))
-    through_box = _padded((slope * _of(conv.shift, labels, compute)).astype(x.dtype))
-    to_conv = Filter(
-        _to(conv.scale, slope * _depthwise(padded, conv.taps), labels, compute),
-        _to(conv.shift, slope * _box(padded), labels, compute),
-        _to(conv.bias, slope, labels, compute),
-        _taps_gradient(padded, through_taps),
-    )
-    slope = _depthwise(through_taps, conv.taps[::-1, ::-1]) + _box(through_box)
-    slope = jnp.where(padded[:, 1:-1, 1:-1] >= 0, slope, SLOPE * slope).astype(x.dtype)
-    return *_affine_gradients(
-        compute, (x, labels, norm), jax.lax.optimization_barrier(slope)
-    ), to_conv
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(4,))
-def modulate(
-    x: jax.Array, labels: jax.Array, norm: Norm, conv: Filter, compute: Compute
+def adaptive_norm(
+    f: jax.Array,
+    y: jax.Array,
+    gamma: jax.Array,
+    beta: jax.Array,
+    ops: Ops,
+    positional_gains: tuple[jax.Array, ...] | None = None,
 ) -> jax.Array:
-    """Applies the class affine, a leaky ReLU and the class-adaptive depthwise convolution.
+    """Fig. S3, modulation in normalisation: gamma[y] * f + beta[y], of batch-normalised `f`.
 
-    The filter at a pixel of class y is `scale[y] * taps + shift[y]`. That is linear in the two
-    rows, so the result is `scale[y]` times the shared depthwise convolution plus `shift[y]` times a
-    3x3 box sum, and no per-pixel filter is ever built.
+    `positional_gains` are CLADE's (Tan et al., 2021): two [B, H, W, 1] factors, for gamma and for
+    beta, that depend on where a pixel lies in its object.
     """
-    return _modulate_forward(x, labels, norm, conv, compute)[0]
+    dense_gamma = guided_sampling(gamma, y, ops)
+    dense_beta = guided_sampling(beta, y, ops)
+    if positional_gains:
+        dense_gamma *= positional_gains[0]
+        dense_beta *= positional_gains[1]
+    return (dense_gamma * f + dense_beta).astype(f.dtype)
 
 
-modulate.defvjp(_modulate_forward, _modulate_gradients)
+def standardise(F: jax.Array) -> jax.Array:
+    """Eq. 1: (F - mu(F)) / sigma(F), over each channel's nine weights."""
+    centred = F - F.mean((0, 1))
+    variance = jnp.square(centred).sum((0, 1)) / 8  # Fig. S3 takes the sample deviation.
+    # The epsilon keeps the value and the gradient finite for a constant filter.
+    return centred * jax.lax.rsqrt(variance + 1e-8)
+
+
+def adaptive_convolution(
+    f: jax.Array,
+    y: jax.Array,
+    gamma: jax.Array,
+    beta: jax.Array,
+    bias: jax.Array,
+    F: jax.Array,
+    b: jax.Array,
+    ops: Ops,
+) -> jax.Array:
+    """Eq. 1: filters each pixel of `f` depthwise, with the filter and the bias of its own class.
+
+        F_hat = gamma[y] * (F - mu(F)) / sigma(F) + beta[y]
+        b_hat = b + bias[y]
+
+    A convolution is linear in its filter, so the two terms of F_hat are applied one at a time.
+    That gives Fig. S3's result without building a filter for every pixel.
+    """
+    through_gamma = guided_sampling(gamma, y, ops) * ops.depthwise(f, standardise(F))
+    through_beta = guided_sampling(beta, y, ops) * ops.box_sum(f)
+    b_hat = guided_sampling(b + bias, y, ops)
+    return (through_gamma + through_beta + b_hat).astype(f.dtype)

@@ -6,9 +6,8 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from filit_jax.nets.compute import Compute
-from filit_jax.nets.convolution import Conv
-from filit_jax.nets.resampling import average_pool, max_pool, resize
+from filit_jax.nets.layers import Conv, resize
+from filit_jax.nets.ops import Ops
 
 VGG_DEPTHS = {"vgg16": (2, 2, 3, 3, 3), "vgg19": (2, 2, 4, 4, 4)}
 VGG_WIDTHS = (64, 128, 256, 512, 512)
@@ -19,23 +18,23 @@ class VGG(nn.Module):
 
     depths: tuple[int, ...]
     levels: int
-    compute: Compute
+    ops: Ops = Ops()
 
     @nn.compact
     def __call__(self, x: jax.Array) -> list[jax.Array]:
         """Maps [B, H, W, 3] to relu1_1, relu2_1, ..., each half the size of the one before."""
         features = []
         for stage, width in enumerate(VGG_WIDTHS[: self.levels], 1):
-            x = nn.relu(Conv(width, 3, self.compute, name=f"conv{stage}_1")(x))
+            x = nn.relu(Conv(width, 3, self.ops, name=f"conv{stage}_1")(x))
             features.append(x)
             if stage < self.levels:
                 for layer in range(2, self.depths[stage - 1] + 1):
-                    x = nn.relu(Conv(width, 3, self.compute, name=f"conv{stage}_{layer}")(x))
-                x = max_pool(x)
+                    x = nn.relu(Conv(width, 3, self.ops, name=f"conv{stage}_{layer}")(x))
+                x = self.ops.max_pool(x)
         return features
 
 
-def pyramid(images: jax.Array, levels: int) -> list[jax.Array]:
+def pyramid(images: jax.Array, levels: int, ops: Ops) -> list[jax.Array]:
     """Features that need no weights: colour and local contrast, at sizes halved `levels` times.
 
     Contrast is pooled after its sign is dropped, so a texture can match without lining up.
@@ -44,8 +43,8 @@ def pyramid(images: jax.Array, levels: int) -> list[jax.Array]:
     for _ in range(levels):
         padded = jnp.pad(images, ((0, 0), (0, 1), (0, 1), (0, 0)), mode="edge")
         steps = jnp.concatenate([padded[:, 1:, :-1] - images, padded[:, :-1, 1:] - images], -1)
-        images = average_pool(images)
-        features.append(jnp.concatenate([images, 2 * average_pool(jnp.abs(steps))], -1))
+        images = ops.average_pool(images)
+        features.append(jnp.concatenate([images, 2 * ops.average_pool(jnp.abs(steps))], -1))
     return features
 
 
@@ -67,14 +66,25 @@ class Perceptual:
     source: str = ""
     sha256: str = ""
 
-    def features(self, params: dict, images: jax.Array, compute: Compute) -> list[jax.Array]:
+    def features(self, params: dict, images: jax.Array, ops: Ops = Ops()) -> list[jax.Array]:
         """Returns a feature map for each level, given [B, H, W, 3] in [-1, 1].
 
         VGG sees that range as it is, without ImageNet's mean and deviation, as in SPADE, CLADE and
         OASIS: the published loss weights assume it.
         """
-        images, levels = resize(images, 0.5) if self.halve else images, len(self.level_weights)
+        levels = len(self.level_weights)
+        if self.halve:
+            images = resize(images, 0.5)
         if self.network == "pyramid":
-            return pyramid(images, levels)
-        vgg = VGG(VGG_DEPTHS[self.network], levels, compute)
+            return pyramid(images, levels, ops)
+        vgg = VGG(VGG_DEPTHS[self.network], levels, ops)
         return vgg.apply({"params": params}, images)  # type: ignore[return-value]
+
+    def shapes(self, size: int) -> list[tuple[int, ...]]:
+        """Returns the shapes of `features` for one square image."""
+        if self.halve:
+            size //= 2
+        levels = range(len(self.level_weights))
+        if self.network == "pyramid":
+            return [(1, size >> (level + 1), size >> (level + 1), 9) for level in levels]
+        return [(1, size >> level, size >> level, VGG_WIDTHS[level]) for level in levels]

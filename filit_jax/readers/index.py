@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import json
-import logging
 import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -12,11 +11,10 @@ import numpy as np
 
 from filit_jax import files
 from filit_jax.errors import FilitError
+from filit_jax.progress import track
 from filit_jax.readers.formats.listing import Item
 from filit_jax.readers.images import probe_photo
 from filit_jax.readers.masks import MaskFile, runs
-
-logger = logging.getLogger(__name__)
 
 # Raise this whenever a reader starts to give other labels for the same files.
 _VERSION = 2
@@ -59,14 +57,10 @@ def index(items: Sequence[Item], classes: Sequence[str], key: str) -> Iterator[F
     known = _load(name)
     kept = {}
     salt = _digest(f"{_VERSION} {list(classes)}")
-    announced = False
-    for position, item in enumerate(items):
+    for item in track("Indexing", items):
         assert item.photo is not None
         try:
             stamp = _digest(f"{salt} {item.labels.stamp()} {item.photo.stamp()}")
-            if stamp not in known and not announced and len(items) - position > 2000:
-                logger.info("Indexing %s pairs. Later runs reuse this.", f"{len(items):,}")
-                announced = True
             facts = kept[stamp] = known.get(stamp) or _measure(item)
         except FilitError as error:
             # A copy is yielded, because the traceback would keep the decoded pixels in memory.

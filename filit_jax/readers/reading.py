@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Sequence
+from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from filit_jax.data.classes import with_prefix
 from filit_jax.data.dataset import Dataset
-from filit_jax.errors import FilitError
+from filit_jax.errors import FilitError, require_type
 from filit_jax.files import local_path
 from filit_jax.messages import counted, printable, quoted
 from filit_jax.readers.checks import Checked, snapped_pixels, unique_names
@@ -172,3 +173,11 @@ def _warn(warnings: Sequence[str]) -> None:
     if len(warnings) > _MAX_WARNINGS:
         rest = counted(len(warnings) - _MAX_WARNINGS, "more warning")
         logger.warning("`filit check --json` lists %s.", rest)
+
+
+def as_dataset(data: Dataset | str | Path, part: str = "train") -> Dataset:
+    """Returns `data`, which it reads if it is a path."""
+    if isinstance(data, str | PathLike):
+        return read_dataset(data, part=part)
+    require_type(data, Dataset, "read_dataset")
+    return data

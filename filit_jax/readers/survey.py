@@ -14,7 +14,7 @@ from filit_jax.readers.checks import Checked, check_pairs
 from filit_jax.readers.formats.detection import list_data
 from filit_jax.readers.formats.listing import Item, Listing, Unreadable
 from filit_jax.readers.formats.path_roles import place_of
-from filit_jax.readers.tree import Blob, File
+from filit_jax.readers.tree import Blob
 
 # In place of a part, this asks for every pair.
 ALL = "all"
@@ -63,14 +63,6 @@ class Survey:
         """Returns the pairs of one of `parts`, or of `ALL`."""
         pairs = [item for item in self.listing.items if item.photo]
         return pairs if part == ALL else [item for item in pairs if item.part == self.parts[part]]
-
-    def holds(self, file: Path) -> bool:
-        """Tells whether `file` is the photo or the label map of a pair."""
-        if not file.exists():
-            return False
-        photos = [item.photo.path for item in self.listing.items if isinstance(item.photo, File)]
-        paths = [*photos, *(item.source for item in self.listing.items)]
-        return any(path.exists() and path.samefile(file) for path in paths)
 
     def choose(self, part: str) -> str:
         """Returns the one of `parts` that answers a request for `part`, or `ALL`."""

@@ -6,24 +6,24 @@ import logging
 import queue
 import re
 import threading
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from ml_collections import ConfigDict
 
+from filit_jax.api import training
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.views import View
 from filit_jax.errors import FilitError
 from filit_jax.files import real_path
 from filit_jax.model import container, editing, packs
 from filit_jax.model.model import Model
-from filit_jax.model.tensors import digest
 from filit_jax.outputs import Outputs
 from filit_jax.studio.drawings import default_layouts, read_drawings
-from filit_jax.training import learning
+from filit_jax.tensors import digest
+from filit_jax.training.new_classes import choose_classes
+from filit_jax.training.trainer import Progress
 
 logger = logging.getLogger(__name__)
 
@@ -108,7 +108,7 @@ class Session:
     def begin(self, shots: Dataset, wanted: Mapping[str, str], files: object = None) -> None:
         """Queues the learning of the shots' `wanted` classes, each under the name it maps to."""
         with self._editing():
-            names = learning.choose_classes(self.model, shots, wanted)[1]
+            names = choose_classes(self.model, shots, wanted)[1]
             self.lesson = Lesson(shots, wanted, names, files)
             self._lessons.put(self.lesson)
 
@@ -137,22 +137,16 @@ class Session:
             lesson.shots = lesson.files = lesson.model = lesson.example = None
 
     def _teach(self, lesson: Lesson) -> None:
-        times: list[tuple[int, float]] = []
-
-        def watch(progress: learning.Progress) -> None:
+        def watch(progress: Progress) -> None:
             if lesson.state != "running":
                 raise _Cancelled
             lesson.example, lesson.model = progress.example, progress.model
             lesson.step, lesson.steps = progress.step, progress.steps
-            if progress.step:  # The clock starts after compilation.
-                times.append((progress.step, time.monotonic()))
-            if len(times) > 1:
-                steps, seconds = np.subtract(times[-1], times[0])
-                lesson.seconds_left = (progress.steps - progress.step) * seconds / steps
+            lesson.seconds_left = progress.seconds_left
 
         if lesson.state != "running" or lesson.shots is None:
             raise _Cancelled
-        grown = learning.learn(
+        grown = training.learn(
             self.model, lesson.shots, self._config, classes=lesson.wanted, watch=watch
         )
         with self._lock:

@@ -1,1 +1,1 @@
-"""Pre-training a base, and learning classes on top of it."""
+"""One step, one state, one loop and one resumable driver, for any `Method`."""

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -14,13 +15,15 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from filit_jax.errors import FilitError
-from filit_jax.model.tensors import digest
+from filit_jax.tensors import digest
 from filit_jax.training.workdir import check_unchanged
 
 logger = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
 _KEPT = 2
+# Format 1's names for the parts of a state. Its FILIT runs had only the discriminator's vectors.
+_FORMAT_1_NAMES = ((r"^g_average-", "g_ema-"), (r"^vectors-(?![gd]-)", "vectors-d-"))
 
 
 def _by_name(state: Any) -> dict[str, np.ndarray]:
@@ -32,28 +35,25 @@ def _by_name(state: Any) -> dict[str, np.ndarray]:
 
 
 @contextlib.contextmanager
-def _checkpointer() -> Iterator[ocp.Checkpointer]:
-    # The state is the same in every process, so one saves it and no shared disk is needed. Orbax's
-    # newer API cannot do that: its saves begin with a collective over all processes.
-    alone = {"multiprocessing_options": ocp.options.MultiprocessingOptions(active_processes={0})}
-    # Orbax logs a traceback for each failure that it also raises.
-    chatter = logging.getLogger("absl")
-    level, hook = chatter.level, sys.unraisablehook
+def _without_orbax_tracebacks() -> Iterator[None]:
+    """Orbax logs a traceback for each failure that it also raises."""
+    orbax_logger = logging.getLogger("absl")
+    level = orbax_logger.level
+    hook = sys.unraisablehook
 
     def unless_echo(report: Any) -> None:
         if str(report.exc_value) != "Event loop is closed":
             hook(report)
 
-    chatter.setLevel(logging.CRITICAL)
+    orbax_logger.setLevel(logging.CRITICAL)
     sys.unraisablehook = unless_echo
     try:
-        with ocp.Checkpointer(ocp.PyTreeCheckpointHandler(**alone), **alone) as checkpointer:
-            yield checkpointer
+        yield
         # After a failure the hook stays, since each read or write that was still pending then
         # raises that error, at some later time and from a thread of its own.
         sys.unraisablehook = hook
     finally:
-        chatter.setLevel(level)
+        orbax_logger.setLevel(level)
 
 
 class Checkpoints:
@@ -61,38 +61,38 @@ class Checkpoints:
 
     def __init__(self, workdir: Path) -> None:
         self._folder = workdir.resolve() / "checkpoints"
+        # The state is the same in every process, so one saves it and no shared disk is needed.
+        # Orbax's newer API cannot do that: its saves begin with a collective over all processes.
+        self._alone = ocp.options.MultiprocessingOptions(active_processes={0})
 
-    def _steps(self) -> list[int]:
-        return sorted(int(path.name) for path in self._folder.glob("*") if path.name.isdecimal())
+    def _handler(self) -> ocp.PyTreeCheckpointHandler:
+        return ocp.PyTreeCheckpointHandler(multiprocessing_options=self._alone)
 
-    def _tidy(self) -> None:
-        for path in self._folder.glob("*.orbax-checkpoint-tmp*"):
-            shutil.rmtree(path, ignore_errors=True)
-
-    def _discard(self, step: int) -> None:
-        # Renamed first, so that a crash cannot leave half a checkpoint under a step's name.
-        path = self._folder / str(step)
-        path.rename(path.with_suffix(".orbax-checkpoint-tmp-old"))
-        self._tidy()
+    def _manager(self) -> ocp.CheckpointManager:
+        options = ocp.CheckpointManagerOptions(
+            preservation_policy=ocp.checkpoint_managers.LatestN(_KEPT),
+            create=False,
+            cleanup_tmp_directories=True,
+            enable_async_checkpointing=False,
+            multiprocessing_options=self._alone,
+        )
+        return ocp.CheckpointManager(self._folder, options=options, item_handlers=self._handler())
 
     def save(self, step: int, state: Any, settings: dict[str, Any]) -> None:
         """Writes a pytree of NumPy arrays. Older states go only once the new one is whole."""
-        tensors, path = _by_name(state), self._folder / str(step)
+        tensors = _by_name(state)
         settings = json.loads(json.dumps(settings))
         about = {"format": FORMAT, "settings": settings, "sha256": digest(tensors, settings)}
-        self._tidy()
+        content = ocp.args.PyTreeSave({"state": tensors, "about": json.dumps(about)})
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            with _checkpointer() as checkpointer:
-                checkpointer.save(path, {"state": tensors, "about": json.dumps(about)})
+            with _without_orbax_tracebacks(), self._manager() as manager:
+                manager.save(step, args=content, force=True)
         except Exception as error:  # TensorStore reports a full disk as a ValueError.
-            self._tidy()
             raise FilitError(
-                f"{path}: cannot be written; is the disk full? Earlier checkpoints are untouched.\n"
-                f"{str(error)[:200]}"
+                f"{self._folder / str(step)}: cannot be written; is the disk full? "
+                f"Earlier checkpoints are untouched.\n{str(error)[:200]}"
             ) from error
-        for old in self._steps()[:-_KEPT]:
-            self._discard(old)
 
     def restore(self, like: Any, settings: dict[str, Any]) -> tuple[Any, dict[str, Any]] | None:
         """Returns the newest sound state, shaped `like`, and its settings; None if there is none.
@@ -100,12 +100,11 @@ class Checkpoints:
         Raises:
           FilitError: if it was trained under other `settings`, or every checkpoint is damaged.
         """
-        # Writes that were still pending when a save failed can outlast that save's own tidying.
-        self._tidy()
-        damaged = []
-        for step in reversed(self._steps()):
-            path = self._folder / str(step)
-            loaded = _load(path)
+        # Not from the manager, which cannot list a step whose metadata is damaged.
+        steps = [int(path.name) for path in self._folder.glob("*") if path.name.isdecimal()]
+        damaged: list[int] = []
+        for step in sorted(steps, reverse=True):
+            loaded = self._load(step)
             if loaded is None:
                 damaged.append(step)
                 continue
@@ -115,7 +114,7 @@ class Checkpoints:
                 logger.warning(
                     "The checkpoint of step %d is damaged. Going back to step %d.", bad, step
                 )
-                self._discard(bad)
+                shutil.rmtree(self._folder / str(bad))
             leaves = [np.asarray(tensors[name]) for name in _by_name(like)]
             return jax.tree.unflatten(jax.tree.structure(like), leaves), stored
         if damaged:
@@ -124,18 +123,24 @@ class Checkpoints:
             )
         return None
 
-
-def _load(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]] | None:
-    try:
-        with _checkpointer() as checkpointer:
-            stored = checkpointer.restore(path)
-        about, tensors = json.loads(stored["about"]), stored["state"]
-        newer = about["format"] > FORMAT
-        sound = newer or about["sha256"] == digest(tensors, about["settings"])
-    except MemoryError:
-        raise
-    except Exception:  # Orbax has a different error for each file that can be damaged.
-        return None
-    if newer:
-        raise FilitError(f"{path}: written by a newer release. Upgrade filit_jax.")
-    return (tensors, about["settings"]) if sound else None
+    def _load(self, step: int) -> tuple[dict[str, np.ndarray], dict[str, Any]] | None:
+        path = self._folder / str(step)
+        item = path / "default" if (path / "default").exists() else path  # Format 1 has no item.
+        try:
+            reader = ocp.Checkpointer(self._handler(), multiprocessing_options=self._alone)
+            with _without_orbax_tracebacks(), reader:
+                stored = reader.restore(item)
+            about = json.loads(stored["about"])
+            tensors = stored["state"]
+            newer = about["format"] > FORMAT
+            sound = newer or about["sha256"] == digest(tensors, about["settings"])
+        except MemoryError:
+            raise
+        except Exception:  # Orbax has a different error for each file that can be damaged.
+            return None
+        if newer:
+            raise FilitError(f"{path}: written by a newer release. Upgrade filit_jax.")
+        if about["format"] == 1:
+            for pattern, replacement in _FORMAT_1_NAMES:
+                tensors = {re.sub(pattern, replacement, name): t for name, t in tensors.items()}
+        return (tensors, about["settings"]) if sound else None

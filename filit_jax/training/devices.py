@@ -1,6 +1,7 @@
 """Placing state and batches on the devices of one host or many."""
 
 import collections
+import json
 import logging
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -89,3 +90,17 @@ def leave_cluster() -> None:
     """Lets the other processes end, where the writer has long work of its own to do."""
     if jax.distributed.is_initialized():
         jax.distributed.shutdown()
+
+
+def bytes_from_writer(content: bytes) -> bytes:
+    """Gives every process the writer's bytes. All must call it."""
+    if is_alone():
+        return content
+    size = from_writer(np.int32(len(content)))
+    array = np.frombuffer(content, np.uint8) if is_writer() else np.zeros(size, np.uint8)
+    return from_writer(array).astype(np.uint8).tobytes()
+
+
+def json_from_writer(value: Any) -> Any:
+    """The same for a value that JSON can hold."""
+    return json.loads(bytes_from_writer(json.dumps(value).encode()))

@@ -3,10 +3,9 @@
 import contextlib
 import dataclasses
 import functools
-import logging
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,33 +13,27 @@ import jax
 import numpy as np
 
 from filit_jax.errors import FilitError, Interrupted
+from filit_jax.progress import ProgressBar
 from filit_jax.training import devices
-from filit_jax.training.progress import progress_bar
-
-logger = logging.getLogger(__name__)
 
 _PROFILED_STEPS = (3, 8)  # After compilation and warm-up.
 
 
 @dataclasses.dataclass(frozen=True)
-class Hooks:
-    """What the loop calls, in every process, with the number of steps done. 0 means never.
+class Callback:
+    """Is called in every process, after each `every` steps and after the last.
 
     Attributes:
-      log: gets the mean losses since the last call.
-      save: gets the state as NumPy arrays, only ever a finite one. It is also called at the end,
-        and on SIGTERM or Ctrl-C.
-      preview: gets the same.
-      profile: a folder for a profiler trace of a few steps.
+      every: 0 for only the last step.
+      call: gets the steps done, the state in NumPy (only ever a finite one), and the seconds left.
+      at_start: it is also called before the first step.
+      at_signal: it is also called on SIGTERM or Ctrl-C, which then wait for it.
     """
 
-    log_every: int
-    log: Callable[[int, dict[str, float]], None] | None = None
-    save_every: int = 0
-    save: Callable[[int, Any], None] | None = None
-    preview_every: int = 0
-    preview: Callable[[int, Any], None] | None = None
-    profile: Path | None = None
+    every: int
+    call: Callable[[int, Any, float | None], None]
+    at_start: bool = False
+    at_signal: bool = False
 
 
 @contextlib.contextmanager
@@ -84,12 +77,16 @@ def _diverged(what: str, step: int, section: str) -> FilitError:
     )
 
 
-def _mean_losses(pending: list[Any], done: int, section: str) -> dict[str, float]:
-    """Waits for the clu collections of the steps up to `done`, checks them and averages them."""
+def _finite_losses(pending: list[Any], done: int, section: str) -> list[Any]:
+    """Waits for the clu collections of the steps up to `done`, and checks them."""
     collections = jax.device_get(pending)
     for step, collection in enumerate(collections, done - len(pending) + 1):
         if not np.isfinite(jax.tree.leaves(collection)).all():
             raise _diverged("The loss is", step, section)
+    return collections
+
+
+def _means(collections: list[Any]) -> dict[str, float]:
     merged = functools.reduce(lambda a, b: a.merge(b), collections)
     return {name: float(value) for name, value in merged.compute().items()}
 
@@ -99,8 +96,12 @@ def run(
     state: Any,
     batches: Iterable[Any],
     steps: range,
+    *,
     section: str,
-    hooks: Hooks,
+    log_every: int,
+    log: Callable[[int, dict[str, float]], None] | None = None,
+    callbacks: Sequence[Callback] = (),
+    profile: Path | None = None,
 ) -> Any:
     """Runs `steps`, and returns the last state as NumPy arrays.
 
@@ -109,52 +110,57 @@ def run(
       state: a pytree of NumPy arrays, the same in every process.
       batches: this process's share of one batch for each step.
       steps: the steps still to do, counted from 0.
-      section: of the settings, "train" or "learn", for messages.
-      hooks: what to do along the way.
+      section: the name of the run's settings, for messages.
+      log: gets the mean losses since its last call.
+      profile: a folder for a profiler trace of a few steps.
 
     Raises:
-      Interrupted: after a signal, once the state is saved.
+      Interrupted: after a signal, once the callbacks for it have run.
       FilitError: if a loss or a weight is not finite, or memory runs out.
     """
+
+    def is_due(every: int) -> bool:
+        return done == steps.stop or (every > 0 and done % every == 0)
+
     with (
-        _deferred_signals(hooks.save is not None) as signals,
+        _deferred_signals(any(callback.at_signal for callback in callbacks)) as signals,
         _explained_memory_errors(section),
-        progress_bar(section, steps) as show,
+        ProgressBar(section, steps, "compiling") as bar,
         contextlib.ExitStack() as profiler,
     ):
-        placed, pending = devices.replicate(state), []
+        for callback in callbacks:
+            if callback.at_start:
+                callback.call(steps.start, state, None)
+        placed = devices.replicate(state)
+        pending = []
         for done, batch in enumerate(devices.prefetch(batches), steps.start + 1):
-            if hooks.profile and done - steps.start == _PROFILED_STEPS[0]:
-                profiler.enter_context(jax.profiler.trace(hooks.profile))
+            if profile and done - steps.start == _PROFILED_STEPS[0]:
+                profiler.enter_context(jax.profiler.trace(profile))
             placed, losses = step_function(placed, batch)
             pending.append(losses)
             devices.pace(losses)
-            if hooks.profile and done - steps.start == _PROFILED_STEPS[1]:
+            if profile and done - steps.start == _PROFILED_STEPS[1]:
                 jax.block_until_ready(placed)
                 profiler.close()
 
-            log, save, preview = (
-                done == steps.stop or (every > 0 and done % every == 0)
-                for every in (hooks.log_every, hooks.save_every, hooks.preview_every)
-            )
             # Several processes must stop at the same step, and can agree only when they wait.
-            stop = (log or devices.is_alone()) and devices.any_process(bool(signals))
-            if not (log or save or preview or stop):
-                show(done, None)
-                continue
-            means, pending = _mean_losses(pending, done, section), []
-            show(done, means)
-            if hooks.log:
-                hooks.log(done, means)
-            if save or preview or stop:
+            stop = (is_due(log_every) or devices.is_alone()) and devices.any_process(bool(signals))
+            due = [c for c in callbacks if (c.at_signal if stop else is_due(c.every))]
+            means = None
+            if is_due(log_every) or stop:
+                means = _means(_finite_losses(pending, done, section))
+                pending = []
+                if log:
+                    log(done, means)
+            bar.update(done, means)
+            if due or done == steps.stop:
+                _finite_losses(pending, done, section)
                 state = devices.to_host(placed)
                 if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
                     raise _diverged("A weight is", done, section)
-            if hooks.save and (save or stop):
-                hooks.save(done, state)
+            for callback in due:
+                callback.call(done, state, bar.seconds_left)
             if stop:
                 message = f"Stopped and saved at step {done}. Run the same command to go on."
                 raise Interrupted(message, signals[0] if signals else signal.SIGTERM)
-            if hooks.preview and preview:
-                hooks.preview(done, state)
     return state

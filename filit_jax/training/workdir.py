@@ -1,19 +1,25 @@
 """A job's folder: how it is recognised, and that it keeps the settings that it began with."""
 
+import contextlib
 import json
 from pathlib import Path
 from typing import Any
 
-from ml_collections import ConfigDict
-
-from filit_jax.config import flatten
 from filit_jax.data.dataset import Dataset
 from filit_jax.errors import FilitError
 from filit_jax.files import read_json_object, real_path
-from filit_jax.model.tensors import digest
 from filit_jax.outputs import LOCK_NAME, FolderKind, Outputs
+from filit_jax.tensors import digest
 
-_FINGERPRINT = "the data's fingerprint"
+FINGERPRINT = "the data's fingerprint"
+
+
+def checkpoint_settings(folder: Path) -> dict[str, Any]:
+    """Returns the settings of a work directory's checkpoints, if it has any, without Orbax."""
+    for path in folder.glob("checkpoints/**/_strings.json"):
+        with contextlib.suppress(KeyError, TypeError, ValueError):
+            return dict(json.loads(read_json_object(path)["about"])["settings"])
+    return {}
 
 
 def _is_workdir(folder: Path) -> bool:
@@ -22,8 +28,7 @@ def _is_workdir(folder: Path) -> bool:
     if {"generator", "perceptual", "train", "learn"} <= sections:
         # A user's own copy of the settings has neither of these beside it.
         return (folder / LOCK_NAME).exists() or (folder / "parameters.txt").exists()
-    notes = map(read_json_object, folder.glob("checkpoints/*/_strings.json"))
-    return any(_FINGERPRINT in str(note.get("about")) for note in notes)
+    return FINGERPRINT in checkpoint_settings(folder)
 
 
 WORKDIR = FolderKind(
@@ -47,29 +52,6 @@ def fingerprint(dataset: Dataset) -> str:
     pixels = dataset.pixels.sorted_indices()
     counts = {part: getattr(pixels, part).astype("int64") for part in ("data", "indices", "indptr")}
     return digest(counts, [dataset.classes, [pair.checksum for pair in dataset.pairs]])[:16]
-
-
-def training_settings(dataset: Dataset, config: ConfigDict) -> dict[str, Any]:
-    """Returns all that decides the state after a given step. The step count is not part of it."""
-    free = ("steps", "epochs", "_every", "statistics_batches", "perceptual.weights")
-    settings = {
-        key: value
-        for key, value in flatten(config).items()
-        if key.startswith(
-            ("seed", "scale.", "generator.", "discriminator.", "perceptual.", "train.")
-        )
-        and not key.endswith(free)
-    }
-    return settings | {_FINGERPRINT: fingerprint(dataset)}
-
-
-def default_workdir(out: Path, dataset: Dataset, config: ConfigDict) -> Path:
-    """Returns a folder beside `out` that the same job finds again, and that no other job would."""
-    length = config.train.steps, config.train.epochs, config.perceptual.weights
-    return (
-        out.with_name(f"{out.stem}-runs")
-        / digest({}, [training_settings(dataset, config), length])[:8]
-    )
 
 
 def check_unchanged(workdir: Path, stored: dict[str, Any], settings: dict[str, Any]) -> None:

@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch.nn import functional
 
-from filit_jax.baselines import lifelong, patchgan
-from filit_jax.baselines.cc_fpse import CcFpse, predicted_depthwise
-from filit_jax.baselines.layers import Layer, Mode, instance_norm
+from filit_jax.methods.baselines import lifelong, patchgan
+from filit_jax.methods.baselines.cc_fpse import CcFpse, predicted_depthwise
+from filit_jax.methods.baselines.layers import Layer, Mode, instance_norm
 from filit_jax.nets.compute import Compute, choose_compute
 from tests import tiny
 

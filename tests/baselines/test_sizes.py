@@ -2,8 +2,8 @@ import jax
 import numpy as np
 import pytest
 
-from filit_jax.baselines import training
-from filit_jax.baselines.systems import make_system
+from filit_jax.methods.baselines import training
+from filit_jax.methods.baselines.systems import make_system
 from filit_jax.config import override, preset
 from filit_jax.nets import initial
 

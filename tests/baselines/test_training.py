@@ -4,10 +4,10 @@ import jax
 import numpy as np
 import pytest
 
-from filit_jax.baselines import model as files
-from filit_jax.baselines import step, training
-from filit_jax.baselines.layers import Mode
-from filit_jax.baselines.systems import make_system
+from filit_jax.methods.baselines import model as files
+from filit_jax.methods.baselines import step, training
+from filit_jax.methods.baselines.layers import Mode
+from filit_jax.methods.baselines.systems import make_system
 from filit_jax.errors import FilitError
 from filit_jax.nets.compute import choose_compute
 from tests import tiny

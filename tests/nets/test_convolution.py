@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from filit_jax.nets import cpu_convolution, resampling
 from filit_jax.nets.compute import choose_compute
-from filit_jax.nets.convolution import convolve, convolve_then_pool, upsample_then_convolve
+from filit_jax.nets.layers import convolve, convolve_then_pool, upsample_then_convolve
 from tests.tiny import assert_close
 
 

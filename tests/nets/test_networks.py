@@ -67,7 +67,7 @@ def test_a_stock_layer_gets_its_own_initialisers_weights():
 
     def weights(stock, seed):
         init = functools.partial(Extended(stock).init, x=np.ones((1, 100), np.float32))
-        return initial.draw(init, np.random.default_rng(seed))["params"]
+        return initial.init_variables(init, np.random.default_rng(seed))["params"]
 
     found = weights(True, 0)
     assert found["Dense_0"]["kernel"].std() == pytest.approx(100**-0.5, rel=0.03)

@@ -9,9 +9,8 @@ import numpy as np
 from filit_jax.data.classes import rows_by_name
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.views import View, spread, view_of
-from filit_jax.evaluation.judge import drawing_with
 from filit_jax.experiment.chain import Chain
-from filit_jax.experiment.scoring import Examiner
+from filit_jax.experiment.scoring import Scorebook
 from filit_jax.experiment.stages import Stage
 from filit_jax.sheets import colour_labels
 
@@ -37,9 +36,11 @@ class Gallery:
 Column = tuple[str, int, int, int]
 
 
-def _compare(title: str, examiner: Examiner, chains: list[Chain], columns: list[Column]) -> Gallery:
-    columns = [column for column in columns if column[3] < len(examiner.views[column[2]])]
-    views = [examiner.views[stage][index] for _, _, stage, index in columns]
+def _compare(
+    title: str, scorebook: Scorebook, chains: list[Chain], columns: list[Column]
+) -> Gallery:
+    columns = [column for column in columns if column[3] < len(scorebook.views[column[2]])]
+    views = [scorebook.views[stage][index] for _, _, stage, index in columns]
     rows: list[tuple[str, list[np.ndarray | None]]] = [
         ("Label map", [colour_labels(view.labels) for view in views]),
         ("Photo", [view.photo for view in views]),
@@ -47,14 +48,14 @@ def _compare(title: str, examiner: Examiner, chains: list[Chain], columns: list[
     for chain in chains:
         first = chain.links[0].stage  # A joint model has no earlier self.
         pictures = [
-            examiner.picture(chain, max(first, after), *rest) for _, after, *rest in columns
+            scorebook.picture(chain, max(first, after), *rest) for _, after, *rest in columns
         ]
         rows.append((chain.variant.title, pictures))
     return Gallery(title, [column[0] for column in columns], rows)
 
 
 def comparisons(
-    examiner: Examiner, chains: list[Chain], stages: list[Stage], folders: int
+    scorebook: Scorebook, chains: list[Chain], stages: list[Stage], folders: int
 ) -> Iterator[Gallery]:
     """Yields a sheet for each table's variants, and one for the last `folders` tasks."""
     last, chains = len(stages) - 1, [chain for chain in chains if not chain.variant.repeat]
@@ -68,7 +69,7 @@ def comparisons(
             columns = [("Task 0", 0, 0, i) for i in range(2)] + columns
             columns += [("Task 0, at the end", last, 0, i) for i in range(2 * bool(last))]
         if len(chosen) > (shape != "S2"):
-            yield _compare(title, examiner, chosen, columns)
+            yield _compare(title, scorebook, chosen, columns)
     if folders:
         columns, others = [], range(len(stages) - folders, len(stages))
         for after in others:
@@ -76,20 +77,19 @@ def comparisons(
             earlier = [0, *range(others.start, after)]
             columns += [(f"Recall of {stages[n].name}", after, n, 0) for n in earlier]
         chosen = [chain for chain in chains if "S2" in chain.variant.tables] or chains
-        yield _compare("Other domains, and recall (as Fig. S9)", examiner, chosen, columns)
+        yield _compare("Other domains, and recall (as Fig. S9)", scorebook, chosen, columns)
 
 
-def failures(examiner: Examiner, chain: Chain, stages: list[Stage], classes: dict) -> Gallery:
+def failures(scorebook: Scorebook, chain: Chain, stages: list[Stage], classes: dict) -> Gallery:
     """Returns the new `classes` whose objects have the worst KID, beside their shots."""
-    judge = examiner.judge
+    evaluator = scorebook.evaluator
     ((_, model),) = collections.deque(chain.models(), 1)
-    draw = drawing_with(model, judge.classes, judge.precision)
 
     def largest(data: Dataset, name: str, count: int) -> list[View]:
-        data = data.in_rows_of(judge.classes)
-        pixels = data.pixels[:, [judge.classes.index(name)]].toarray().ravel()
+        data = data.in_rows_of(evaluator.classes)
+        pixels = data.pixels[:, [evaluator.classes.index(name)]].toarray().ravel()
         pairs = [data.pairs[i] for i in np.argsort(-pixels, kind="stable")[:count] if pixels[i]]
-        return [view_of(pair.photo(), pair.labels(), judge.scale) for pair in pairs]
+        return [view_of(pair.photo(), pair.labels(), evaluator.scale) for pair in pairs]
 
     scored = [name for name, scores in classes.items() if scores["scene_kid"] is not None]
     rows = []
@@ -101,7 +101,11 @@ def failures(examiner: Examiner, chain: Chain, stages: list[Stage], classes: dic
         shots = [view.photo for view in largest(given, name, _SHOTS)]
         pictures: list[np.ndarray | None] = [*shots, *[None] * (_SHOTS - len(shots))]
         for view in largest(stages[number].test, name, _EXAMPLES):
-            pictures += [colour_labels(view.labels), view.photo, draw(view.labels, 0, "")]
+            pictures += [
+                colour_labels(view.labels),
+                view.photo,
+                evaluator.generate(model, view.labels),
+            ]
         rows.append((name, pictures))
     columns = ["Shot"] * _SHOTS + ["Label map", "Photo", "Drawn"] * _EXAMPLES
     return Gallery(f"The worst classes under {chain.variant.title} (as Fig. S10)", columns, rows)

@@ -14,22 +14,23 @@ from ml_collections import ConfigDict
 import filit_jax
 from filit_jax.config import PATH_SETTINGS, flatten
 from filit_jax.experiment.chain import Chain
+from filit_jax.experiment.methods import width_of
 from filit_jax.experiment.report import galleries, plots, tables
-from filit_jax.experiment.scoring import Examiner
+from filit_jax.experiment.scoring import Scorebook
 from filit_jax.experiment.stages import Stage
 from filit_jax.files import read_json_object, write_atomically, write_json
 from filit_jax.sheets import encode_png
 
 
 def _numbers(
-    examiner: Examiner, chains: list[Chain], stages: list[Stage], config: ConfigDict
+    scorebook: Scorebook, chains: list[Chain], stages: list[Stage], config: ConfigDict
 ) -> dict[str, Any]:
     variants: dict[str, Any] = {}
     for chain in chains:
         variant = chain.variant
-        width = variant.method.width(variant.config(config))
+        width = width_of(variant.system, variant.config(config))
         about = {"title": variant.title, "tables": variant.tables, "width": width, "runs": []}
-        points = [{k: v for k, v in p.items() if k != "protocol"} for p in examiner.points(chain)]
+        points = [{k: v for k, v in p.items() if k != "protocol"} for p in scorebook.points(chain)]
         run = {"seed": config.seed + variant.repeat, "points": points}
         variants.setdefault(variant.name, about)["runs"].append(run)
     return {
@@ -38,10 +39,10 @@ def _numbers(
         "paper": config.experiment.paper,
         # A report gets passed around, and paths say where things lie on its maker's machine.
         "settings": {k: v for k, v in flatten(config).items() if k not in PATH_SETTINGS},
-        "protocol": examiner.protocol,
+        "protocol": scorebook.protocol,
         "stages": [{"name": s.name, "train": len(s.train), "test": len(s.test)} for s in stages],
-        "apart": list(examiner.apart),
-        "ceiling": examiner.ceiling(),
+        "apart": list(scorebook.apart),
+        "ceiling": scorebook.ceiling(),
         "variants": variants,
     }
 
@@ -68,17 +69,21 @@ def _report_path(report: dict[str, Any], workdir: Path) -> Path:
 
 
 def write_report(
-    examiner: Examiner, chains: list[Chain], stages: list[Stage], config: ConfigDict, workdir: Path
+    scorebook: Scorebook,
+    chains: list[Chain],
+    stages: list[Stage],
+    config: ConfigDict,
+    workdir: Path,
 ) -> Path:
     """Scores what is not yet scored, writes both files, and returns the page's path."""
-    report = _numbers(examiner, chains, stages, config)
+    report = _numbers(scorebook, chains, stages, config)
     shown = tables.report_tables(report)
     path = _report_path(report, workdir)
     write_json(path, report | {"tables": list(map(dataclasses.asdict, shown))})
     classes = report["variants"][chains[0].variant.name]["runs"][0]["points"][-1]["classes"]
     sheets = [
-        *galleries.comparisons(examiner, chains, stages, len(config.tasks.folders)),
-        galleries.failures(examiner, chains[0], stages, classes),
+        *galleries.comparisons(scorebook, chains, stages, len(config.tasks.folders)),
+        galleries.failures(scorebook, chains[0], stages, classes),
     ]
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     templates.filters["address"] = _address
@@ -86,7 +91,7 @@ def write_report(
         report=report,
         name=workdir.resolve().name,
         tables=shown,
-        pooled_maps=sum(len(stages[number].test) for number in examiner.headline),
+        pooled_maps=sum(len(stages[number].test) for number in scorebook.headline),
         plots=[svg for shape in ("S2", "S5") if (svg := plots.plot(report, shape))],
         galleries=[sheet for sheet in sheets if sheet.rows],
         protocol=flatten(report["protocol"]),

@@ -1,0 +1,158 @@
+"""The one evaluator: of `filit evaluate`, of a training run's log and of an experiment."""
+
+import dataclasses
+import hashlib
+import time
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from filit_jax.data.classes import rows_by_name
+from filit_jax.data.dataset import Dataset
+from filit_jax.data.scale import Scale, resize_labels, resize_photo
+from filit_jax.evaluation.features import Embedder
+from filit_jax.evaluation.objects import object_boxes
+from filit_jax.evaluation.observation import Observation, Part, Scores, segmentation_scores
+from filit_jax.evaluation.segmentation import Segmenter, tally
+from filit_jax.files import cache_folder
+from filit_jax.model.model import Model
+from filit_jax.nets.platforms import choose_ops
+from filit_jax.progress import track
+from filit_jax.sheets import SCORED, colour_labels, save_png
+
+_CROP_SIZE = 224
+_GREY = np.uint8(128)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Evaluator:
+    """Scores pictures by one protocol.
+
+    Attributes:
+      classes: the names that labels are indices into.
+      new: bool [classes], true for those that are also scored alone.
+      crops: the most objects to cut from a picture, and as many of the new classes; 0 for all.
+      export: a folder to write every picture to, for an outside segmenter or a study.
+      cache: a file for the features of drawn pictures. Those of photos go to the user's cache.
+      precision: the `runtime.precision` that the pictures are drawn in.
+    """
+
+    embedder: Embedder
+    segmenter: Segmenter | None
+    scale: Scale
+    classes: tuple[str, ...]
+    new: np.ndarray
+    crops: int = 0
+    export: Path | None = None
+    cache: Path | None = None
+    precision: str = "auto"
+
+    @property
+    def protocol(self) -> dict[str, Any]:
+        """All that decides a score, but for the pictures and the photos."""
+        suffix = self.embedder.suffix
+        return {
+            "names": {
+                "frechet": f"FID{suffix}",
+                "scene_frechet": f"SceneFID{suffix}",
+                "kid": f"KID{suffix}",
+                "scene_kid": f"SceneKID{suffix}",
+            },
+            "features": self.embedder.protocol,
+            "segmenter": self.segmenter.protocol if self.segmenter else None,
+            "scale": dataclasses.asdict(self.scale),
+            "precision": choose_ops(self.precision, train=False).dtype,
+            "objects": "8-connected regions of 1/256 of a picture or more, "
+            f"bicubic to {_CROP_SIZE} x {_CROP_SIZE}",
+            "objects_per_picture": self.crops or "all",
+            "ignored": "unlabelled pixels; in mIoU, classes without pixels in the test maps",
+            "new_classes": [name for name, new in zip(self.classes, self.new, strict=True) if new],
+        }
+
+    def generate(
+        self, model: Model, labels: np.ndarray, seed: int = 0, name: str = ""
+    ) -> np.ndarray:
+        """Draws [H, W] indices into `classes`. A class that the model lacks is unlabelled."""
+        rows = np.maximum(rows_by_name(self.classes, model.classes), 0)
+        return model.generate(rows[labels], seed, name=name, precision=self.precision)
+
+    def ceiling(self, real: Observation) -> Scores:
+        """Returns the segmenter's scores on observed photos, for "all" and the "new" classes."""
+        return {
+            "all": segmentation_scores(real, np.ones_like(self.new)),
+            "new": segmentation_scores(real, self.new),
+        }
+
+    def _cuts(
+        self, name: str, labels: np.ndarray, picture: np.ndarray, thorough: bool
+    ) -> Iterator[tuple[Part, int, np.ndarray]]:
+        yield Part.WHOLE, 0, picture
+        if self.new[labels].any():
+            yield Part.NEW_PIXELS, 0, np.where(self.new[labels][..., None], picture, _GREY)
+        if not thorough:
+            return
+        boxes = object_boxes(labels)
+        order = np.random.default_rng(zlib.crc32(name.encode(errors="replace")))
+        boxes = [boxes[i] for i in order.permutation(len(boxes))]
+        new = [(row, box) for row, box in boxes if self.new[row]]
+        for part, found in ((Part.OBJECT, boxes), (Part.NEW_OBJECT, new)):
+            for row, box in found[: self.crops or None]:
+                yield part, row, resize_photo(picture[box], (_CROP_SIZE, _CROP_SIZE))
+
+    def observe(
+        self, data: Dataset, model: Model | None, place: str, thorough: bool = True
+    ) -> Observation:
+        """Measures the model's pictures of the data's label maps or, without one, the photos.
+
+        Args:
+          place: the pictures' folder within an export.
+          thorough: also cut out the objects, and draw each map with a second seed.
+        """
+        parts, hashes, seconds = [], [], []
+        tallies = np.zeros((3, len(self.classes)), np.int64)
+        changes = np.zeros((len(data), 2, 2))
+
+        def pictures() -> Iterator[np.ndarray]:
+            for index, pair in enumerate(
+                track(f"Scoring {place}", data.in_rows_of(self.classes).pairs)
+            ):
+                labels = pair.labels()
+                labels = resize_labels(labels, self.scale.shape(*labels.shape))
+                start = time.perf_counter()
+                if model:
+                    picture = self.generate(model, labels, 0, pair.name)
+                else:
+                    picture = resize_photo(pair.photo(), labels.shape)
+                seconds.append(time.perf_counter() - start)
+                hashes.append(hashlib.sha256(picture.tobytes()).digest()[:8])
+                if model and thorough:
+                    change = np.abs(
+                        self.generate(model, labels, 1, pair.name).astype(int) - picture
+                    ).mean(-1)
+                    changes[index] = [(c.sum(), c.size) for c in (change, change[self.new[labels]])]
+                if self.export:
+                    save_png(self.export / "pictures" / place / f"{pair.name}.png", picture, SCORED)
+                    if not model:
+                        path = self.export / "maps" / place / f"{pair.name}.png"
+                        save_png(path, colour_labels(labels), SCORED)
+                found = (
+                    self.segmenter.segment(place, pair.name, picture) if self.segmenter else None
+                )
+                if found is not None:
+                    tallies[:] += tally(labels, found, len(self.classes))
+                for part, row, cut in self._cuts(pair.name, labels, picture, thorough):
+                    parts.append((part, row))
+                    yield cut
+
+        cache = self.cache if model else cache_folder("features") / "photos.sqlite"
+        return Observation(
+            self.embedder.embed(pictures(), cache),
+            np.array(parts, np.int32).reshape(-1, 2),
+            tallies[None],
+            np.frombuffer(b"".join(hashes), np.uint64),
+            np.array(seconds),
+            changes,
+        )

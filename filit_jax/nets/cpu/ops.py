@@ -1,0 +1,76 @@
+"""`Ops` for the CPU."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+
+from filit_jax.nets.cpu import convolution, depthwise, resampling
+from filit_jax.nets.ops import Ops
+
+
+@dataclasses.dataclass(frozen=True)
+class CpuOps(Ops):
+    """For training. Most gradients are written by hand, so forward-mode autodiff is refused."""
+
+    def _convolve_densely(self, x: jax.Array, kernel: jax.Array, padding: int) -> jax.Array:
+        return convolution.cpu_convolution(x.astype(self.dtype), kernel.astype(self.dtype), padding)
+
+    def convolve(self, x: jax.Array, kernel: jax.Array, padding: int, stride: int = 1) -> jax.Array:
+        if stride == 1:
+            return self._convolve_densely(x, kernel, padding)
+        # At stride 2, each 2 x 2 cell becomes one pixel of 4C channels, and the kernel likewise.
+        extra = len(kernel) % 2
+        rim = (padding, padding + extra)
+        cells = _space_to_depth(jnp.pad(x, ((0, 0), rim, rim, (0, 0))))
+        kernel = jnp.pad(kernel, ((0, extra), (0, extra), (0, 0), (0, 0)))
+        size, _, channels, _ = kernel.shape
+        kernel = kernel.reshape(size // 2, 2, size // 2, 2, channels, -1).swapaxes(1, 2)
+        return self._convolve_densely(
+            cells, kernel.reshape(size // 2, size // 2, 4 * channels, -1), 0
+        )
+
+    def convolve_transposed(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
+        # Each of the four pixels of an output cell sees only 2 x 2 input pixels, so one 2x2
+        # convolution gives all four.
+        batch, height, width, channels = x.shape
+        kernel = kernel.reshape(2, 2, 2, 2, channels, -1)[:, ::-1, :, ::-1]
+        kernel = kernel.transpose(0, 2, 4, 1, 3, 5).reshape(2, 2, channels, -1)
+        cells = self._convolve_densely(x, kernel, 1).reshape(batch, height + 1, width + 1, 2, 2, -1)
+        pixels = cells.swapaxes(2, 3).reshape(batch, 2 * height + 2, 2 * width + 2, -1)
+        return pixels[:, 1:-1, 1:-1]
+
+    def pad(self, x: jax.Array) -> jax.Array:
+        return depthwise.padded_once(x)
+
+    def depthwise(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
+        return depthwise.depthwise(x, kernel)
+
+    def box_sum(self, x: jax.Array) -> jax.Array:
+        return depthwise.box_sum(x, x.dtype)
+
+    def upsample(self, x: jax.Array) -> jax.Array:
+        return resampling.upsample(x)
+
+    def average_pool(self, x: jax.Array) -> jax.Array:
+        return resampling.average_pool(x)
+
+    def max_pool(self, x: jax.Array) -> jax.Array:
+        return resampling.max_pool(x)
+
+
+@dataclasses.dataclass(frozen=True)
+class CpuGenerationOps(CpuOps):
+    """For generation, whose bytes must not depend on the number of threads."""
+
+    def _convolve_densely(self, x: jax.Array, kernel: jax.Array, padding: int) -> jax.Array:
+        x, kernel = x.astype(self.dtype), kernel.astype(self.dtype)
+        return convolution.product_convolution(x, kernel, padding)
+
+
+def _space_to_depth(x: jax.Array) -> jax.Array:
+    """Maps [B, 2H, 2W, C] to [B, H, W, 4C]. A last odd row or column is dropped."""
+    batch, height, width, channels = x.shape
+    cells = x[:, : height // 2 * 2, : width // 2 * 2]
+    cells = cells.reshape(batch, height // 2, 2, width // 2, 2, channels).swapaxes(2, 3)
+    return cells.reshape(batch, height // 2, width // 2, 4 * channels)

@@ -1,0 +1,108 @@
+"""The linear operations that the networks are built from, in their plain forms.
+
+`cpu.ops.CpuOps` has faster forms of the same operations. It replaces nothing larger than these, so
+a layer that is edited or added runs as it is written, and JAX differentiates it.
+"""
+
+import dataclasses
+import functools
+import itertools
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+
+
+def windows(padded: jax.Array, size: int = 3) -> list[jax.Array]:
+    """Returns the `size` x `size` shifted views of a padded [B, H, W, ...], in reading order."""
+    height = padded.shape[1] - size + 1
+    width = padded.shape[2] - size + 1
+    shifts = itertools.product(range(size), repeat=2)
+    return [padded[:, i : i + height, j : j + width] for i, j in shifts]
+
+
+def pad(x: jax.Array, padding: int = 1) -> jax.Array:
+    """Surrounds [B, H, W, C] with zeros."""
+    return jnp.pad(x, ((0, 0), (padding, padding), (padding, padding), (0, 0)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Ops:
+    """Features are [B, H, W, C]. The attributes change speed, memory and rounding only.
+
+    Attributes:
+      dtype: of features. Weights, statistics and losses are float32 whatever it is.
+      remat: recompute each block's features in the backward pass instead of keeping them.
+      one_hot_tables: look rows up by a matrix product. A look-up's gradient is a scatter, whose
+        order of addition varies from run to run on a GPU, and which is serial on a TPU.
+    """
+
+    dtype: str = "float32"
+    remat: bool = False
+    one_hot_tables: bool = False
+
+    @property
+    def precision(self) -> str | None:
+        """By default, accelerators round the inputs of a float32 product to fewer bits."""
+        return "highest" if self.dtype == "float32" else None
+
+    def look_up(self, table: jax.Array, labels: jax.Array) -> jax.Array:
+        """Gives each pixel its class's row: [N, C] and integer [...] in [0, N) to [..., C]."""
+        if self.one_hot_tables:
+            return self.matmul(jax.nn.one_hot(labels, len(table), dtype=self.dtype), table)
+        return table.at[labels].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    def matmul(self, x: jax.Array, matrix: jax.Array) -> jax.Array:
+        """Multiplies [..., C] by [C, O], as a 1x1 convolution does."""
+        rows = x.reshape(-1, x.shape[-1]).astype(self.dtype)
+        product = jnp.matmul(rows, matrix.astype(self.dtype), precision=self.precision)
+        return product.reshape(*x.shape[:-1], -1)
+
+    def convolve(self, x: jax.Array, kernel: jax.Array, padding: int, stride: int = 1) -> jax.Array:
+        """Correlates `x`, zero-padded on every side, with [k, k, C, O]."""
+        return self._convolve(x, kernel, padding, stride=stride)
+
+    def convolve_transposed(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
+        """Correlates `x`, with zeros between its pixels, with [4, 4, C, O]: [B, 2H, 2W, O]."""
+        return self._convolve(x, kernel, 2, dilation=2)
+
+    def _convolve(
+        self, x: jax.Array, kernel: jax.Array, padding: int, stride: int = 1, dilation: int = 1
+    ) -> jax.Array:
+        return jax.lax.conv_general_dilated(
+            x.astype(self.dtype),
+            kernel.astype(self.dtype),
+            window_strides=(stride, stride),
+            padding=[(padding, padding)] * 2,
+            lhs_dilation=(dilation, dilation),
+            dimension_numbers=("NHWC", "HWIO", "NHWC"),
+            precision=self.precision,
+        )
+
+    def pad(self, x: jax.Array) -> jax.Array:
+        """Surrounds `x` with one pixel of zeros, for `windows`."""
+        return pad(x)
+
+    def depthwise(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
+        """Correlates each channel of `x`, zero-padded, with its own filter in [3, 3, C]."""
+        products = map(jnp.multiply, windows(pad(x)), kernel.reshape(9, -1))
+        return functools.reduce(jnp.add, products)
+
+    def box_sum(self, x: jax.Array) -> jax.Array:
+        """Equals `depthwise` with a filter of ones."""
+        return functools.reduce(jnp.add, windows(pad(x).astype(jnp.float32)))
+
+    def upsample(self, x: jax.Array) -> jax.Array:
+        """Repeats pixels: [B, H, W, C] to [B, 2H, 2W, C]."""
+        batch, height, width, channels = x.shape
+        repeated = jnp.broadcast_to(x[:, :, None, :, None], (batch, height, 2, width, 2, channels))
+        return repeated.reshape(batch, 2 * height, 2 * width, channels)
+
+    def average_pool(self, x: jax.Array) -> jax.Array:
+        """Averages 2 x 2 cells: [B, 2H, 2W, C] to [B, H, W, C]."""
+        return nn.avg_pool(x, (2, 2), (2, 2))
+
+    def max_pool(self, x: jax.Array) -> jax.Array:
+        """Takes the largest of each 2 x 2 cell. Values that tie share the gradient."""
+        batch, height, width, channels = x.shape
+        return x.reshape(batch, height // 2, 2, width // 2, 2, channels).max((2, 4))

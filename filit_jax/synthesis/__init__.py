@@ -1,0 +1,1 @@
+"""What `filit generate` does beyond one map: folders, placing objects, and data sets."""
