@@ -1,1 +1,1 @@
-"""The experiments. An installed package has them too, as `python -m filit_jax.main --config=NAME`."""
+"""The experiments that ship: `python -m filit_jax.main --config=NAME`."""

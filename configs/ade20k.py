@@ -1,6 +1,6 @@
 """The paper's ADE20K protocol: a base of 130 classes, then 20 tasks of 20 shots.
 
-    python -m filit_jax.main --config=configs/ade20k.py --config.data.root=DIR
+    python -m filit_jax.main --config=ade20k --config.data.root=DIR
 
 DIR is `ADEChallengeData2016`, or the folder that holds it. Every row of the paper's tables is
 trained, unless --config.experiment.variants=filit,sft names fewer.

@@ -1,6 +1,6 @@
 """The paper's COCO-Stuff protocol: a base of 162 classes, then 20 tasks of 20 shots.
 
-    python -m filit_jax.main --config=configs/coco_stuff.py --config.data.root=DIR
+    python -m filit_jax.main --config=coco_stuff --config.data.root=DIR
 
 DIR holds `images/` and `annotations/`, each with `train2017` and `val2017`.
 """

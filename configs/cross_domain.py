@@ -1,6 +1,6 @@
 """The ADE20K protocol, then people and faces as tasks 21 and 22, from ten shots each.
 
-    python -m filit_jax.main --config=configs/cross_domain.py --config.data.root=DIR
+    python -m filit_jax.main --config=cross_domain --config.data.root=DIR
 
 DIR holds `ADEChallengeData2016`, `DeepFashion` and `CelebAMask-HQ`. Given the --workdir of a
 finished ADE20K run, it starts from that run's last model, and writes a report beside that run's.

@@ -1,6 +1,6 @@
 """The experiment of `filit demo`, on landscapes drawn by code.
 
-python -m filit_jax.main --config=configs/demo.py
+python -m filit_jax.main --config=demo
 """
 
 from ml_collections import ConfigDict

@@ -1,6 +1,6 @@
 """Pre-train on street scenes, then learn twelve classes of facades from ten photos.
 
-    python -m filit_jax.main --config=configs/streets.py --config.data.root=DIR
+    python -m filit_jax.main --config=streets --config.data.root=DIR
 
 DIR holds the data sets `streets` (CamVid) and `facades` (CMP Facade Database).
 """

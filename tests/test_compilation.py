@@ -47,10 +47,10 @@ def test_only_the_programs_last_used_stay_loaded():
 
 
 def test_drawing_many_sizes_releases_their_programs(base, monkeypatch):
-    from filit_jax.model import drawing
+    from filit_jax.model import sampler
 
     monkeypatch.setattr("filit_jax.compilation.MAX_PROGRAMS", 1)
-    monkeypatch.setattr(drawing, "_compiled_render", bounded_jit(drawing.render, static=2))
+    monkeypatch.setattr(sampler, "_compiled_render", bounded_jit(sampler.render, static=1))
     counts = []
     for width in (16, 24, 32):
         base.generate(np.ones((16, width), int), native=True)
@@ -84,15 +84,21 @@ def test_a_damaged_cache_is_rebuilt(tmp_path):
 
 DRAW = """
 import hashlib, json, sys
+import jax
 import numpy as np
 import filit_jax
-from filit_jax.model import drawing
+from filit_jax.nets import Mode, choose_ops
 
-# Before rounding to grey levels, which hides all but one difference in thousands.
-drawing.as_pixels = lambda pictures: pictures[0]
-drawing.resize_photo = lambda picture, shape: picture
+def draw(model, labels):
+    # As `generate` does, but without rounding to grey levels, which hides most differences.
+    selection, rows = model.module.select(model.variables, labels)
+    variables = model.module.selected_variables(model.variables, selection)
+    module = model.module.in_mode(Mode(len(selection), choose_ops(train=False)))
+    _, positions, noise = model.inputs(labels, jax.random.key(0))
+    return np.asarray(jax.jit(module.apply)(variables, rows[None], positions, noise))
+
 labels = np.random.default_rng(0).integers(0, 12, (8, 12)).repeat(16, 0).repeat(16, 1)
-pictures = [filit_jax.load(path).generate(labels) for path in sys.argv[1:]]
+pictures = [draw(filit_jax.load(path), labels) for path in sys.argv[1:]]
 assert all(picture.dtype == np.float32 for picture in pictures)
 print(json.dumps([hashlib.sha256(picture.tobytes()).hexdigest() for picture in pictures]))
 """

@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from filit_jax.config import flatten, override, preset, step_count, validate
+from filit_jax.api.settings import schedule_of
+from filit_jax.config import flatten, override, preset, validate
 from filit_jax.errors import FilitError
 from tests import tiny
 
@@ -47,7 +48,7 @@ def test_a_bad_setting_is_named(setting, message):
 
 def test_the_papers_epochs_give_its_200_steps():
     config = preset("paper")
-    assert step_count(config.learn, 20) == 200
+    assert schedule_of(config, "learn").step_count(20) == 200
 
 
 def test_a_misspelt_key_in_a_config_file_is_an_error():

@@ -8,7 +8,9 @@ import sys
 import pytest
 from PIL import Image
 
+from filit_jax.data.paper_tasks import ADE20K_TASKS
 from tests import tiny
+from tests.readers.made_up import write_ade20k
 
 
 def run(*command, **options):
@@ -20,9 +22,8 @@ def run(*command, **options):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_runs_a_short_demo(source, tmp_path):
     copy, site = tmp_path / "copy", tmp_path / "site"
-    shutil.copytree(
-        tiny.ROOT / "filit_jax", copy / "filit_jax", ignore=shutil.ignore_patterns("__pycache__")
-    )
+    for name in ("filit_jax", "configs", "tools"):
+        shutil.copytree(tiny.ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "requirements.txt", "README.md", ".gitignore"):
         shutil.copy(tiny.ROOT / name, copy)
     pip = (sys.executable, "-m", "pip")
@@ -55,3 +56,14 @@ def test_an_installed_copy_runs_a_short_demo(source, tmp_path):
     output = run(site / "bin/filit", "demo", *tiny.SET, *short, **options)
     assert "0 of 4 earlier pictures changed; older weights are identical" in output
     assert Image.open(tmp_path / "demo/sheet.png").width > 1000
+    if source == "git":
+        return
+
+    assert {path.name for path in site.iterdir() if "-" not in path.name} == {"bin", "filit_jax"}
+    assert (site / "filit_jax/tools/study.html").exists()
+    assert "tally" in run(sys.executable, "-m", "filit_jax.tools.study", "--help", **options)
+    write_ade20k(tmp_path / "data/ADEChallengeData2016", ADE20K_TASKS, per_task=21, base=4)
+    settings = (*tiny.SETTINGS, "data.root=data", "data.tfds_dir=tfds", "experiment.variants=filit")
+    flags = ["--config=ade20k", "--dry-run", *(f"--config.{setting}" for setting in settings)]
+    output = run(sys.executable, "-m", "filit_jax.main", *flags, **options)
+    assert output.startswith("21 models in runs/ade20k")

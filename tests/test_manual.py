@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import pkgutil
 import re
 import shlex
 import subprocess
@@ -18,6 +19,7 @@ from filit_jax.data.paper_tasks import ADE20K_TASKS
 from filit_jax.studio.session import Session
 from tests import tiny
 from tests.readers.made_up import write_ade20k
+from tools import street_layouts
 
 PAGES = [tiny.ROOT / "README.md", *sorted((tiny.ROOT / "docs").glob("*.md"))]
 
@@ -67,10 +69,41 @@ def test_the_examples_of_teaching_sharing_and_export_run(real_vgg, tmp_path, mon
     assert (made.pixels[:, [made.classes.index("kiosk")]] > 0).sum() == len(made) == 4
 
 
+def test_the_examples_of_the_jax_api_run(tmp_path, monkeypatch):
+    """On a tiny model in the place of the starter, and for a few steps."""
+    monkeypatch.chdir(tmp_path)
+    write_labelme(tmp_path / "my-photos")
+    tiny.write(tiny.blocks(), tmp_path / "my-scenes")
+    streets = tiny.blocks(names=street_layouts.CLASSES)
+    filit_jax.save(filit_jax.train(streets, tiny.config(), steps=0), "starter")
+    monkeypatch.setattr(filit_jax, "preset", lambda name: tiny.config(), False)
+    monkeypatch.setattr("filit_jax.config.preset", tiny.config)
+    for _, text in blocks("docs/python.md"):
+        assert set(re.findall(r"(?:from|import) (filit_jax\S*)", text)) <= {"filit_jax"}
+        exec(re.sub(r"\b(steps=|range\()\d+", r"\g<1>2", text), {"__name__": "example"})
+    starter_model = filit_jax.load("starter")
+    for name in ("smooth.safetensors", "own-loop.safetensors"):
+        grown = filit_jax.load(name)
+        assert filit_jax.compare(starter_model, grown)[1:] == ([], [], ["kiosk"])
+        donor, new = grown.rows_of([grown.class_info[-1].donor or "unlabelled", "kiosk"])
+        assert not np.array_equal(*grown.modulation["stem"]["labels"][[donor, new]])
+
+
+def test_the_functions_that_the_method_page_names_exist():
+    text = (tiny.ROOT / "docs/method.md").read_text()
+    table = text.partition("## From the supplement to the code")[2].partition("\n## ")[0]
+    for kind, count in (("Eq. ", 5), ("Fig. S", 10), ("Table S", 6)):
+        assert all(re.search(rf"{kind}{n}\b", table) for n in range(1, count + 1)), kind
+    links = re.findall(r"\[`([\w.]+)`\]\(\.\./([\w/]+)\.py\)", table)
+    assert len(links) == table.count("](../") > 25
+    for name, path in links:
+        assert pkgutil.resolve_name(f"{path.replace('/', '.')}:{name}")
+
+
 def test_the_papers_plan_is_as_the_manual_says(tmp_path):
     write_ade20k(tmp_path / "DIR/ADEChallengeData2016", ADE20K_TASKS, per_task=21, base=4)
     ((_, line),) = blocks("docs/experiments.md")
-    words = line.replace("configs/", f"{tiny.ROOT}/configs/").split()[1:]
+    words = line.split()[1:]
     words += [f"--config.{s}" for s in (*tiny.SETTINGS, f"data.tfds_dir={tmp_path}/tfds")]
     before, variables = set(tmp_path.rglob("*")), os.environ | {"FILIT_CACHE": f"{tmp_path}/cache"}
     done = subprocess.run(

@@ -19,7 +19,8 @@ def model():
 def test_the_starter_is_its_presets_model_and_is_small(model):
     config = filit_jax.preset("starter")
     for part in ("generator", "discriminator", "scale"):
-        assert model.architecture()[part] == config[part].to_dict()
+        stored = getattr(model, part)
+        assert {key: getattr(stored, key) for key in config[part]} == config[part].to_dict()
     assert starter.MODEL.stat().st_size <= 16e6
     # Every pack made on the starter is tied to this hash.
     assert model.base_hash[:16] in starter.MODEL.with_name("README.md").read_text()

@@ -38,7 +38,7 @@ SETTINGS = (
     "learn.critic_weight=0",
     "evaluation.enabled=false",
 )
-# The critic is larger than all the rest, so only tests that ask for it compile it.
+# The feature discriminator is larger than all the rest, so only tests that ask for it compile it.
 CRITIC = ("train.critic_weight=1", "learn.critic_weight=2")
 SCORES = (
     "evaluation.enabled=true",

@@ -1,1 +1,1 @@
-"""Benchmarks and helpers. An installed package has them too, as `python -m filit_jax.tools.NAME`."""
+"""Benchmarks and helpers: `python -m filit_jax.tools.NAME`, or `tools.NAME` in a checkout."""

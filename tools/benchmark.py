@@ -61,13 +61,15 @@ def _measure(
     import jax
     import jax.numpy as jnp
 
-    from filit_jax.nets.compute import choose_compute
-    from tools import workloads
+    from filit_jax.nets import choose_ops
+
+    from . import workloads
 
     config = preset(name)
     if job == "rate":
         side = 2048 if jax.default_backend() == "cpu" else 8192
-        matrix, product = jnp.ones((side, side), choose_compute().dtype), jax.jit(jnp.matmul)
+        matrix = jnp.ones((side, side), choose_ops(train=True).dtype)
+        product = jax.jit(jnp.matmul)
         (seconds,) = _seconds(lambda: product(matrix, matrix).block_until_ready())
         return {
             "rate": 2 * side**3 / seconds,
@@ -87,7 +89,8 @@ def _commands(name: str) -> list[float]:
     """Times `filit --help`, and a `filit generate` of one map that is not the first."""
     from filit_jax.model.file import save
     from filit_jax.sheets import save_png
-    from tools import workloads
+
+    from . import workloads
 
     config = preset(name)
     with tempfile.TemporaryDirectory() as scratch:
@@ -128,7 +131,7 @@ def main() -> None:
         job: str, form: str = "ours", classes: tuple[int, ...] = (151,), side: int = size
     ) -> Any:
         request = json.dumps([job, form, options.preset, classes, side, options.batch])
-        command = [sys.executable, "-m", "tools.benchmark", "--measure", request]
+        command = [sys.executable, "-m", f"{__package__}.benchmark", "--measure", request]
         return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
     def row(what: str, seconds: float, against: float, peak: float = 0) -> None:

@@ -1,4 +1,4 @@
-"""Compares recipes for learning classes, by the score of `tools.quality` and by time.
+"""Compares recipes for learning classes, by the score of quality.py and by time.
 
     python -m tools.benchmark_few_shot BASE ROOT facades --recipes default paper learn.steps=25
     python -m tools.benchmark_few_shot BASE ROOT fashion --recipes default outlines --shots 10
@@ -13,6 +13,7 @@ come from DINOv2 on the test photos, and must not be used to choose anything.
 
 import argparse
 import dataclasses
+import importlib
 import statistics
 import time
 from pathlib import Path
@@ -20,13 +21,13 @@ from pathlib import Path
 import numpy as np
 
 import filit_jax
-from configs import fashion
 from filit_jax import runtime
 from filit_jax.config import override, preset
 from filit_jax.data.dataset import Dataset, joined
 from filit_jax.experiment.stages import plan_stages
 from filit_jax.model.model import Model
-from tools.quality import Scorer
+
+from .quality import Scorer
 
 _MOST_SHOTS = 10
 
@@ -54,6 +55,8 @@ def read_task(name: str, root: Path, report: bool) -> Task:
     if name == "facades":
         scored = filit_jax.read_dataset(root / "facades" / ("test" if report else "extra"))
         return Task([filit_jax.read_dataset(root / "facades")], scored)
+    # configs/ lies beside tools/, in a checkout and in an installed package.
+    fashion = importlib.import_module(__package__.removesuffix("tools") + "configs.fashion")
     _, *tasks = plan_stages(fashion.get_config(), str(root))
     spare = [task.train.select(range(_MOST_SHOTS, len(task.train))) for task in tasks]
     scored = _joined([task.test for task in tasks] if report else spare)
@@ -85,7 +88,8 @@ def main() -> None:
     parser.add_argument("--report", action="store_true")
     options = parser.parse_args()
     runtime.tune_process()
-    base, task = filit_jax.load(options.base), read_task(options.task, options.root, options.report)
+    base = filit_jax.load(options.base)
+    task = read_task(options.task, options.root, options.report)
     network = "facebook/dinov2-small" if options.report else "microsoft/resnet-50"
     scorer = Scorer(task.scored, network, 64, task.around)
     print("| Recipe | Shots | Score | By seed | Seconds |\n| --- | --- | --- | --- | --- |")
@@ -96,7 +100,7 @@ def main() -> None:
                 start = time.perf_counter()
                 model = learn(base, task.shots(count, seed), recipe, seed)
                 seconds.append(time.perf_counter() - start)
-                scores.append(scorer.score(scorer.draw(model)))
+                scores.append(scorer.score(scorer.generate(model)))
             each = ", ".join(f"{score:.3f}" for score in scores)
             cells = f"{statistics.mean(scores):.3f} | {each} | {statistics.median(seconds):.0f}"
             print(f"| {recipe} | {count} | {cells} |", flush=True)

@@ -1,6 +1,6 @@
 """Measures how indexing grows with the number of pairs, and what a second run saves.
 
-    python tools/benchmark_index.py [--pairs 2000 20000] [--size 683 512]
+    python -m filit_jax.tools.benchmark_index [--pairs 2000 20000] [--size 683 512]
 
 Each figure comes from a fresh process. Times are CPU seconds, without the imports.
 """

@@ -1,6 +1,6 @@
 """Measures reading the same outlines on large photos from COCO JSON and from LabelMe.
 
-    python tools/benchmark_outlines.py [--photos 10] [--outlines 100] [--radius 150]
+    python -m filit_jax.tools.benchmark_outlines [--photos 10] [--outlines 100] [--radius 150]
 
 Times are CPU seconds for a first `read_dataset`, the best of three.
 """

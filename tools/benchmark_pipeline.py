@@ -1,6 +1,6 @@
 """Times the input pipeline on one core, from ADE20K-sized JPEGs to 256 x 256 batches.
 
-    python -m tools.benchmark_pipeline [DATA]
+    python -m filit_jax.tools.benchmark_pipeline [DATA]
 
 Without DATA it draws 683 x 512 scenes, ADE20K's commonest size. Positional maps are included.
 """

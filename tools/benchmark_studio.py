@@ -1,6 +1,6 @@
 """Times the studio in Chromium, from a stroke to the frame that shows its picture.
 
-    python -m tools.benchmark_studio [MODEL]
+    python -m filit_jax.tools.benchmark_studio [MODEL]
 
 It needs the `dev` extra, and `chromium` on PATH.
 """
@@ -13,7 +13,7 @@ import sys
 import numpy as np
 from playwright.sync_api import sync_playwright
 
-from tools.browser import launch
+from .browser import launch
 
 _WATCH = """() => {
   const picture = document.getElementById("picture");

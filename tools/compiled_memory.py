@@ -1,6 +1,6 @@
 """Prints the memory that one device needs for a training step, by the compiler's own account.
 
-    python -m tools.compiled_memory [--preset paper] [--job pretrain] [--batch 30 8 4]
+    python -m filit_jax.tools.compiled_memory [--preset paper] [--job pretrain] [--batch 30 8 4]
 
 It compiles for the platform that it runs on, and runs no step.
 """
@@ -10,7 +10,8 @@ import argparse
 from filit_jax.config import preset
 from filit_jax.training import devices
 from filit_jax.training.step import parallel_step
-from tools import workloads
+
+from . import workloads
 
 
 def main() -> None:
@@ -27,8 +28,8 @@ def main() -> None:
         (batch,) = devices.prefetch([workloads.make_batch(config.scale.size, 151, count)])
         cells = []
         for config.runtime.remat in (False, True):
-            recipe, *trees = workloads.starting_point(options.job, config, 151)
-            step = parallel_step(recipe).lower(*devices.replicate(trees), batch).compile()
+            step_config, *trees = workloads.starting_point(options.job, config, 151)
+            step = parallel_step(step_config).lower(*devices.replicate(trees), batch).compile()
             memory = step.memory_analysis()
             cells.append(f"{(memory.argument_size_in_bytes + memory.temp_size_in_bytes) / 1e9:.1f}")
         print(f"| {size} | {' | '.join(cells)} |", flush=True)

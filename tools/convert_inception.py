@@ -1,6 +1,6 @@
 """Converts the weights that define FID to safetensors, for the setting `evaluation.inception`.
 
-    python -m tools.convert_inception pt_inception-2015-12-05-6726825d.pth fid.safetensors
+    python -m filit_jax.tools.convert_inception pt_inception-2015-12-05-6726825d.pth fid.safetensors
 
 The input is at https://github.com/mseitzer/pytorch-fid/releases/tag/fid_weights. It is a pickle,
 so it is opened only if its hash is the published one, and then as tensors alone. This needs the
@@ -18,8 +18,8 @@ import torch
 from filit_jax.cli.reporting import reported
 from filit_jax.errors import FilitError
 from filit_jax.files import local_path, write_atomically
-from filit_jax.tensors import named
 from filit_jax.outputs import FileKind, Outputs
+from filit_jax.tensors import named
 from filit_jax.weights import inception
 
 

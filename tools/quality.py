@@ -1,6 +1,6 @@
 """Scores a model's pictures of real label maps: 0 is a photo, and 1 no better than flat paint.
 
-    python -m tools.quality MODEL DATA [--size 64] [--network facebook/dinov2-small]
+    python -m filit_jax.tools.quality MODEL DATA [--size 64] [--network facebook/dinov2-small]
 
 The score is the KID between pictures and photos, on a pretrained network's features, over the same
 KID for label maps painted in each class's mean colour. DINOv2 is for reporting only: choose
@@ -68,13 +68,13 @@ class Scorer:
             found.append(output.pooler_output.flatten(1).double().numpy())
         return np.concatenate(found)
 
-    def draw(self, model: Model) -> list[np.ndarray]:
+    def generate(self, model: Model) -> list[np.ndarray]:
         """Draws every map with noise of its own. Classes that `model` lacks are unlabelled."""
         pairs = self._data.in_rows_of(model.classes).pairs
         return [model.generate(pair.labels(), name=pair.name) for pair in pairs]
 
     def score(self, pictures: Sequence[np.ndarray]) -> float:
-        """Scores what `draw` returned."""
+        """Scores what `generate` returned."""
         return paired_kid(self._real, self._features(self._cut(pictures))) / self._ceiling
 
 
@@ -88,7 +88,9 @@ def main() -> None:
     options = parser.parse_args()
     data = filit_jax.read_dataset(options.data, part="test")
     scorer = Scorer(data, options.network, options.size)
-    print(f"{scorer.score(scorer.draw(filit_jax.load(options.model))):.3f} on {len(data)} photos")
+    print(
+        f"{scorer.score(scorer.generate(filit_jax.load(options.model))):.3f} on {len(data)} photos"
+    )
 
 
 if __name__ == "__main__":

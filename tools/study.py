@@ -1,7 +1,7 @@
 """The two-choice study of the supplement's Table S4: makes a page for raters, and tallies answers.
 
-    python -m tools.study make FIRST SECOND --maps MAPS --out page.html --key key.json
-    python -m tools.study tally key.json ANSWERS...
+    python -m filit_jax.tools.study make FIRST SECOND --maps MAPS --out page.html --key key.json
+    python -m filit_jax.tools.study tally key.json ANSWERS...
 
 FIRST and SECOND are folders of two methods' pictures under the same names, and MAPS holds their
 coloured label maps. Send raters the page and keep the key, which alone says which picture is whose.

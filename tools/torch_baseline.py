@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from filit_jax.model.model import Model
-from filit_jax.nets.generator import GeneratorLayout
+from filit_jax.nets import Generator
 from filit_jax.nets.perceptual import VGG_DEPTHS
 
 
@@ -49,24 +49,37 @@ def _rows(table: Tensor, labels: Tensor) -> Tensor:
     return functional.embedding(labels, table).permute(0, 3, 1, 2)
 
 
-def _class_norm(tables: dict, x: Tensor, labels: Tensor) -> Tensor:
-    return _rows(tables["scale"], labels) * x + _rows(tables["shift"], labels)
+def _class_norm(
+    shared: dict | None, tables: dict, x: Tensor, labels: Tensor, positions: Tensor
+) -> Tensor:
+    """CLADE's norm. `shared` holds its two convolutions of the positions, if it has them."""
+
+    def term(name: str) -> Tensor:
+        rows = _rows(tables[name], labels)
+        if shared is None:
+            return rows
+        kernel = shared[f"{name}_position_weights"].view(1, 2, 1, 1)
+        return rows * (1 + functional.conv2d(positions, kernel, shared[f"{name}_position_bias"]))
+
+    return term("scale") * x + term("shift")
 
 
-def _basic_block(form: str, shared: dict, tables: dict, x: Tensor, labels: Tensor) -> Tensor:
-    h = _activate(_class_norm(tables["norm"], x, labels))
+def _basic_block(
+    form: str, shared: dict, tables: dict, x: Tensor, labels: Tensor, positions: Tensor
+) -> Tensor:
+    h = _activate(_class_norm(shared.get("norm"), tables["norm"], x, labels, positions))
     batch, channels, height, width = h.shape
-    taps = shared["taps"].reshape(9, channels).T
-    taps = (taps - taps.mean(1, keepdim=True)) / taps.std(1, keepdim=True)
+    kernel = shared["taps"].reshape(9, channels).T
+    kernel = (kernel - kernel.mean(1, keepdim=True)) / kernel.std(1, keepdim=True)
     scale, shift, bias = (
         _rows(tables["conv"][name], labels) for name in ("scale", "shift", "bias")
     )
     if form == "figure":
-        filters = torch.einsum("bchw,ct->bchwt", scale, taps) + shift[..., None]
+        filters = torch.einsum("bchw,ct->bchwt", scale, kernel) + shift[..., None]
         patches = functional.unfold(h, 3, padding=1).view(batch, channels, 9, height, width)
         filtered = torch.einsum("bchwt,bcthw->bchw", filters, patches)
     else:
-        kernel = taps.reshape(channels, 1, 3, 3)
+        kernel = kernel.reshape(channels, 1, 3, 3)
         detail = functional.conv2d(h, kernel, padding=1, groups=channels)
         box = functional.conv2d(h, torch.ones_like(kernel), padding=1, groups=channels)
         filtered = scale * detail + shift * box
@@ -75,12 +88,12 @@ def _basic_block(form: str, shared: dict, tables: dict, x: Tensor, labels: Tenso
 
 def generate(
     form: str,
-    layout: GeneratorLayout,
+    layout: Generator,
     variables: dict,
     labels: Tensor,
     positions: Tensor,
     noise: tuple[Tensor, Sequence[Tensor]],
-    live_statistics: bool = False,
+    train: bool = False,
 ) -> Tensor:
     """Maps [B, H, W] labels and [B, 2, H, W] positions to [B, 3, H, W] pictures.
 
@@ -93,7 +106,7 @@ def generate(
         return x[..., stride // 2 :: stride, stride // 2 :: stride]
 
     def normalise(stored: dict, x: Tensor) -> Tensor:
-        return functional.batch_norm(x, stored["mean"], stored["var"], training=live_statistics)
+        return functional.batch_norm(x, stored["mean"], stored["var"], training=train)
 
     stem = tables["stem"]["labels"]
     one_hot = _rows(torch.eye(len(stem), device=stem.device), at(labels, layout.strides[0]))
@@ -103,21 +116,24 @@ def generate(
     for index, stride in enumerate(layout.strides):
         shared, own, stored = (tree[f"block{index}"] for tree in (params, tables, statistics))
         classes = at(labels, stride)
+        places = at(positions, stride)
         if x.shape[-1] < classes.shape[-1]:
             x = _double(x)
         x = x + noise[1][index] * shared["noise_scale"][:, None, None]
         normalised = normalise(stored["first_statistics"], x)
-        h = _basic_block(form, shared["first"], own["first"], normalised, classes)
+        h = _basic_block(form, shared["first"], own["first"], normalised, classes, places)
         h = normalise(stored["second_statistics"], h)
-        h = _basic_block(form, shared["second"], own["second"], h, classes)
+        h = _basic_block(form, shared["second"], own["second"], h, classes, places)
         if "shortcut_norm" in own:
-            x = _class_norm(own["shortcut_norm"], normalised, classes)
+            x = _class_norm(
+                shared.get("shortcut_norm"), own["shortcut_norm"], normalised, classes, places
+            )
         x = h + _conv(shared["shortcut"], x)
     return torch.tanh(_conv(params["to_rgb"], _activate(x)))
 
 
-def random_noise(layout: GeneratorLayout, labels: Tensor) -> tuple[Tensor, list[Tensor]]:
-    """Draws the noise that `generate` takes."""
+def random_noise(layout: Generator, labels: Tensor) -> tuple[Tensor, list[Tensor]]:
+    """Samples the noise that `generate` takes."""
     batch, height, width = labels.shape
     maps = [
         torch.randn(batch, 1, height // s, width // s, device=labels.device) for s in layout.strides
@@ -198,9 +214,9 @@ class Trainer:
         self.g_optimiser = torch.optim.Adam(self.g_leaves, 1e-4, (0.0, 0.999))
         self.d_optimiser = torch.optim.Adam(self.d_leaves, 4e-4, (0.0, 0.999))
 
-    def draw(self, labels: Tensor, positions: Tensor, noise: Any) -> Tensor:
-        """Draws fakes, on live statistics unless it is learning."""
-        layout = self.model.generator_layout
+    def generate(self, labels: Tensor, positions: Tensor, noise: Any) -> Tensor:
+        """Returns fakes, normalised by the batch's statistics unless it is learning."""
+        layout = self.model.generator
         return generate(self.form, layout, self.g, labels, positions, noise, not self.learning)
 
     def _towards_labels(self, logits: Tensor, labels: Tensor) -> Tensor:
@@ -235,11 +251,12 @@ class Trainer:
 
     def step(self, real: Tensor, labels: Tensor, positions: Tensor) -> None:
         """Updates the generator, and then the discriminator on new fakes."""
-        layout, device = self.model.generator_layout, labels.device
+        layout = self.model.generator
+        device = labels.device
         mixed_precision = torch.autocast(device.type, torch.bfloat16, enabled=device.type != "cpu")
         with mixed_precision:
             loss = self.g_loss(
-                real, self.draw(labels, positions, random_noise(layout, labels)), labels
+                real, self.generate(labels, positions, random_noise(layout, labels)), labels
             )
         self.g_optimiser.zero_grad()
         loss.backward(inputs=self.g_leaves)
@@ -250,7 +267,7 @@ class Trainer:
 
         with mixed_precision:
             with torch.no_grad():
-                fake = self.draw(labels, positions, random_noise(layout, labels))
+                fake = self.generate(labels, positions, random_noise(layout, labels))
             coins = torch.rand(len(self.model.classes), device=device) < 0.5
             loss = self.d_loss(real, fake, labels, coins[labels][:, None])
         self.d_optimiser.zero_grad()

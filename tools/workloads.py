@@ -8,17 +8,21 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+import filit_jax
+from filit_jax.api import settings
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.positions import positional_map
 from filit_jax.data.scale import resize_labels, resize_photo
 from filit_jax.data.scenes import landscape
+from filit_jax.methods.filit import learning
 from filit_jax.model.class_info import ClassInfo
 from filit_jax.model.model import Model
 from filit_jax.nets import initial
-from filit_jax.nets.compute import Compute
 from filit_jax.nets.perceptual import VGG, VGG_DEPTHS, VGG_WIDTHS
-from filit_jax.training import devices, learning, pretraining
-from filit_jax.training.step import parallel_step
+from filit_jax.training import devices
+from filit_jax.training.state import Constants, State
+from filit_jax.training.step import StepConfig, parallel_step
+from filit_jax.training.trainer import Plan, Trainer
 
 
 def scene(size: int, classes: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -32,15 +36,17 @@ def random_model(config: ConfigDict, classes: int) -> Model:
     """An untrained model with `classes` rows."""
     photo, labels = scene(8, classes)
     names = ["unlabelled", *(f"class {row}" for row in range(1, classes))]
-    return pretraining.initial_model(Dataset.from_arrays(names, [photo], [labels]), config)
+    return filit_jax.train(Dataset.from_arrays(names, [photo], [labels]), config, steps=0)
 
 
 def random_vgg(config: ConfigDict) -> dict:
     """Weights of the right shapes; speed does not depend on their values."""
     section = config.perceptual
-    vgg = VGG(VGG_DEPTHS[section.network], len(section.level_weights), Compute())
+    vgg = VGG(VGG_DEPTHS[section.network], len(section.level_weights))
     images = np.zeros((1, 16, 16, 3), np.float32)
-    return initial.init_variables(lambda key: vgg.init(key, images), np.random.default_rng(0))["params"]
+    return initial.init_variables(lambda key: vgg.init(key, images), np.random.default_rng(0))[
+        "params"
+    ]
 
 
 def make_batch(size: int, classes: int, count: int) -> dict[str, np.ndarray]:
@@ -54,13 +60,29 @@ def make_batch(size: int, classes: int, count: int) -> dict[str, np.ndarray]:
     }
 
 
-def starting_point(job: str, config: ConfigDict, classes: int) -> tuple[Any, Any, Any]:
-    """The recipe, state and constants of "pretrain", or of "learn" for the last of `classes`."""
+def step_arguments(
+    model: Model, config: ConfigDict, perceptual: dict, first_new: int = 0
+) -> tuple[StepConfig, State, Constants]:
+    """What the step takes to pre-train `model`, or to learn its classes from `first_new` on."""
+    section = "learn" if first_new else "train"
+    networks = model.generator, model.discriminator, model.perceptual
+    method = settings.filit_of(networks, config[section])
+    schedule = settings.schedule_of(config, section)
+    trainer = Trainer(
+        Plan(method, schedule, settings.runtime_of(config), perceptual), model, first_new
+    )
+    return trainer.config, trainer.initial_state(), trainer.constants
+
+
+def starting_point(
+    job: str, config: ConfigDict, classes: int
+) -> tuple[StepConfig, State, Constants]:
+    """The same with random weights, for "pretrain", or for "learn" of the last of `classes`."""
     if job == "pretrain":
-        return pretraining.starting_point(random_model(config, classes), config, random_vgg(config))
-    added = [ClassInfo("new", added=True, donor="class 1")]
-    grown = learning.grow(random_model(config, classes - 1), added, 0)
-    return learning.starting_point(grown, classes - 1, config, random_vgg(config))
+        return step_arguments(random_model(config, classes), config, random_vgg(config))
+    base = random_model(config, classes - 1)
+    grown = learning.add_classes(base, [ClassInfo("new", added=True)], np.array([1]), seed=0)
+    return step_arguments(grown, config, random_vgg(config), first_new=classes - 1)
 
 
 def our_job(job: str, config: ConfigDict, classes: int, size: int, count: int) -> Callable[[], Any]:
@@ -69,12 +91,13 @@ def our_job(job: str, config: ConfigDict, classes: int, size: int, count: int) -
     if job == "generate":
         model = random_model(config, classes)
         return lambda: model.generate(batch["labels"][0], native=True)
-    recipe, *trees = starting_point(job, config, classes)
-    (state, constants), (placed,) = devices.replicate(trees), devices.prefetch([batch])
+    step_config, *trees = starting_point(job, config, classes)
+    state, constants = devices.replicate(trees)
+    (placed,) = devices.prefetch([batch])
 
     def step() -> None:
         nonlocal state
-        state, _ = jax.block_until_ready(parallel_step(recipe)(state, constants, placed))
+        state, _ = jax.block_until_ready(parallel_step(step_config)(state, constants, placed))
 
     return step
 
@@ -85,7 +108,7 @@ def torch_job(
     """The same for the baseline. On a GPU it runs in bfloat16, under `torch.compile`."""
     import torch
 
-    from tools import torch_baseline
+    from . import torch_baseline
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
     model, batch = random_model(config, classes), make_batch(size, classes, count)
@@ -98,14 +121,14 @@ def torch_job(
         for array in (batch["photos"] / 127.5 - 1, batch["positions"])
     )
     if device == "cuda":
-        for name in ("draw", "g_loss", "d_loss"):
+        for name in ("generate", "g_loss", "d_loss"):
             setattr(trainer, name, torch.compile(getattr(trainer, name)))
 
     def once() -> None:
         if job == "generate":
             with torch.no_grad(), torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
-                noise = torch_baseline.random_noise(model.generator_layout, labels[:1])
-                trainer.draw(labels[:1], positions[:1], noise).cpu()
+                noise = torch_baseline.random_noise(model.generator, labels[:1])
+                trainer.generate(labels[:1], positions[:1], noise).cpu()
         else:
             trainer.step(real, labels, positions)
         if device == "cuda":

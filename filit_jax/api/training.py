@@ -13,6 +13,7 @@ from filit_jax.api import settings
 from filit_jax.config import input_files, resolve
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.scale import Scale
+from filit_jax.errors import FilitError
 from filit_jax.files import local_path
 from filit_jax.model.file import as_model, check_storable, hashes
 from filit_jax.model.model import Model
@@ -73,6 +74,11 @@ def train(
         networks = settings.networks_of(config, generator)
     else:
         start = as_model(start)
+        if generator not in (None, type(start.generator)):
+            raise FilitError(
+                f"The model to start from has a {type(start.generator).__name__}, "
+                "so leave `generator` out."
+            )
         config = settings.with_architecture_of(start, config)
         networks = start.generator, start.discriminator, start.perceptual
         facts["the starting model"] = digest({}, hashes(start))[:16]

@@ -123,7 +123,8 @@ class Trainer:
         model = self._plan.method.merge(self._model, g, state, self._first_new)
         if not (self._parts.train_statistics and state.batch_stats):
             return model
-        variables = devices.replicate(g | {"batch_stats": state.batch_stats})
+        variables = self._plan.method.generator_variables(g, self._parts.frozen_g)
+        variables = devices.replicate(variables | {"batch_stats": state.batch_stats})
         measure = parallel_statistics(self.config)
         count = self._plan.schedule.statistics_batches
         with crops.batches(batch_size, range(count), devices.shard()) as batches:

@@ -129,6 +129,47 @@ def test_generate_replaces_its_own_pictures_but_never_photos_or_maps(base_file, 
         )
 
 
+def test_the_version_is_printed():
+    assert tiny.filit("--version").stdout == f"filit_jax {filit_jax.__version__}\n"
+
+
+def test_train_from_a_model_has_its_own_work_directory(base, base_file, data, tmp_path):
+    settings = [f"--set={s}" for s in tiny.SETTINGS if s.startswith("train.")]
+    command = "train", data, "--out", tmp_path / "m", "--steps=1"
+    tiny.filit(*command, *tiny.SET)
+    assert "Resuming" not in tiny.filit(*command, *settings, "--from", base_file).stderr
+    assert "Resuming" in tiny.filit(*command, *settings, "--from", base_file).stderr
+    expected = filit_jax.train(data, tiny.config(), steps=1, start=base)
+    tiny.assert_same_bits(filit_jax.load(tmp_path / "m").tensors(), expected.tensors())
+
+
+def test_learn_takes_the_papers_settings_and_a_donor(base, base_file, tmp_path):
+    shots = tiny.write(tiny.blocks("snow"), tmp_path / "shots")
+    options = "--preset=paper", "--donor=brick", "--set=learn.batch_size=2", "--set=learn.epochs=1"
+    tiny.filit("learn", base_file, shots, "--out", tmp_path / "m", *options)
+    grown = filit_jax.load(tmp_path / "m")
+    assert grown.class_info[-1].donor == "brick"
+    # Three steps of Adam at the paper's rate. The default rate is 70 times that.
+    table = grown.modulation["stem"]["labels"]
+    assert 2e-4 < np.abs(table[4] - table[3]).max() < 5e-4
+
+    tiny.filit(
+        "learn",
+        "m",
+        "shots",
+        "--class=snow=ice",
+        "--donor=snow",
+        "--steps=0",
+        "--out=n",
+        cwd=tmp_path,
+    )
+    assert "ice  (added, trained on from 'snow')" in tiny.filit("info", tmp_path / "n").stdout
+    assert (
+        "and kept: ice."
+        in tiny.filit("forget", "n", "--class=snow", "--out=o", cwd=tmp_path).stdout
+    )
+
+
 def test_an_untrained_model_needs_no_weights_and_can_learn(data, tmp_path):
     weights, model = tmp_path / "vgg.safetensors", tmp_path / "m.safetensors"
     tiny.filit(
@@ -151,6 +192,14 @@ def test_an_untrained_model_needs_no_weights_and_can_learn(data, tmp_path):
         ("train data --out new --preset huge", "no preset 'huge'"),
         ("train data --out new --num-processes 2", "together"),
         ("train absent --out new", "absent"),
+        ("train data --from MODEL --out MODEL", "is a file being read"),
+        ("train data --from MODEL --out new --set scale.size=32", "that model decides"),
+        (
+            "train data --out new --set train.score_every=1 --set perceptual.network=pyramid",
+            "4 photos",
+        ),
+        ("learn MODEL data --out new --preset huge", "no preset 'huge'"),
+        ("learn MODEL data --out new --class sky=dusk --donor lava", "has no class 'lava'"),
     ],
 )
 def test_a_mistake_gets_a_line_or_two(arguments, message, base_file, data, tmp_path):

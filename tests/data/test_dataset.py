@@ -1,9 +1,12 @@
+import grain
 import numpy as np
 import pytest
+from PIL import Image
 
 from filit_jax.data.classes import mirror_pairs
 from filit_jax.data.dataset import Dataset
 from filit_jax.errors import FilitError
+from filit_jax.training.workdir import fingerprint
 from tests.readers.made_up import named, photo_of, scene
 
 PHOTO = photo_of(scene())
@@ -33,6 +36,30 @@ def test_arrays_keep_their_meaning_with_unlabelled_first(classes):
 def test_bad_arrays_are_refused(classes, photos, labels, cause):
     with pytest.raises(FilitError, match=cause):
         Dataset.from_arrays(list(classes), photos, labels)
+
+
+@pytest.mark.parametrize("form", ["pairs", "dicts of images", "grain"])
+def test_any_indexable_source_gives_the_data_set_that_its_arrays_do(form):
+    photos, maps = [PHOTO, PHOTO[::-1]], [scene(), scene()[::-1]]
+    source = list(zip(photos, maps, strict=True))
+    if form == "dicts of images":
+        source = [
+            {"rgba": Image.fromarray(photo).convert("RGBA"), "mask": Image.fromarray(labels)}
+            for photo, labels in source
+        ]
+        source[0]["mask"].putpalette(bytes(range(12)))
+    elif form == "grain":
+        source = grain.MapDataset.source(source).map(lambda p: {"rgba": p[0], "mask": p[1]})
+    dataset = Dataset.from_source(list("abcd"), source, photo="rgba", labels="mask")
+    for index, pair in enumerate(dataset.pairs):
+        np.testing.assert_array_equal(pair.photo(), photos[index])
+        np.testing.assert_array_equal(pair.labels(), maps[index] + 1)
+    assert fingerprint(dataset) == fingerprint(Dataset.from_arrays(list("abcd"), photos, maps))
+
+
+def test_an_item_that_is_no_pair_is_named():
+    with pytest.raises(FilitError, match=r"Item 1 is neither a pair nor a dict .*'image', 'label'"):
+        Dataset.from_source(list("abcd"), [(PHOTO, scene()), {"image": PHOTO, "mask": scene()}])
 
 
 def test_names_that_differ_only_in_side_are_mirrors():

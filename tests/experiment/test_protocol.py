@@ -15,7 +15,6 @@ from filit_jax.config import override, validate
 from filit_jax.data.paper_tasks import ADE20K_TASKS
 from filit_jax.errors import FilitError
 from filit_jax.experiment import protocol
-from filit_jax.experiment.methods import Filit
 from filit_jax.experiment.stages import plan_stages
 from filit_jax.experiment.variants import choose_variants
 from tests import tiny
@@ -28,8 +27,7 @@ def config_of(name, *settings):
 
 def main(name, workdir, *flags):
     settings = [f"--config.{setting}" for setting in tiny.SETTINGS]
-    config = tiny.ROOT / "configs" / f"{name}.py"
-    command = [sys.executable, "-m", "filit_jax.main", f"--config={config}", f"--workdir={workdir}"]
+    command = [sys.executable, "-m", "filit_jax.main", f"--config={name}", f"--workdir={workdir}"]
     return subprocess.Popen(
         [*command, *settings, *flags],
         stdout=subprocess.PIPE,
@@ -46,7 +44,9 @@ def finish(process, status=0):
     return output + errors
 
 
-@pytest.mark.parametrize("path", sorted((tiny.ROOT / "configs").glob("*.py")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "path", sorted((tiny.ROOT / "configs").glob("[!_]*.py")), ids=lambda p: p.stem
+)
 def test_every_config_is_valid_and_locked(path):
     config = importlib.import_module(f"configs.{path.stem}").get_config()
     validate(config)
@@ -133,7 +133,7 @@ def test_the_recall_notices_forgetting(folders, tmp_path, monkeypatch):
         grown.modulation["stem"]["labels"][1] += np.float32(1)
         return grown
 
-    monkeypatch.setattr(Filit, "learn", careless)
+    monkeypatch.setattr("filit_jax.experiment.chain.learn_task", careless)
     config = config_of("streets", *tiny.SETTINGS, "train.steps=2", f"data.root={folders}")
     recall = protocol.run(config, tmp_path / "work").recall
     assert (recall.changed_pictures, recall.older_weights_identical) == (4, False)
@@ -163,7 +163,7 @@ def test_two_processes_go_on_from_a_base_that_only_the_writer_has(folders, tmp_p
 
 def test_a_dry_run_prints_the_stages_and_their_sizes_and_writes_nothing(base, folders, tmp_path):
     flags = f"--config.data.root={folders}", "--config.experiment.variants=filit,sft,oracle"
-    output = finish(main("streets", tmp_path / "work", "--dry-run", *flags))
+    output = finish(main(tiny.ROOT / "configs/streets.py", tmp_path / "work", "--dry-run", *flags))
     before, after = (f"{base.parameters + n * base.parameters_per_class:,}" for n in (0, 1))
     assert [" ".join(line.split()) for line in output.splitlines()[2:7]] == [
         f"filit 0 base 6 2,000 {before} 0 to do",

@@ -4,7 +4,6 @@ import json
 import logging
 import re
 
-import numpy as np
 import pytest
 
 import filit_jax
@@ -15,7 +14,6 @@ from filit_jax.experiment import protocol
 from filit_jax.experiment.chain import Chain
 from filit_jax.experiment.stages import plan_stages
 from filit_jax.experiment.variants import choose_variants
-from filit_jax.training.fine_tuning import fine_tune
 from tests import tiny
 
 NAME = "<b>snow"
@@ -114,17 +112,3 @@ def test_fewer_shots_are_a_subset_of_more_and_the_oracle_gets_them_all(tmp_path)
     assert two < five < ten < everything
     assert list(map(len, (two, five, ten, everything))) == [2, 5, 10, 16]
     assert not everything & {pair.checksum for pair in stages[1].test.pairs}
-
-
-def test_fine_tuning_learns_the_task_forgets_the_base_and_keeps_its_decoder(base):
-
-    shots, old = tiny.blocks("snow"), tiny.blocks().pairs[0].labels()
-    config = tiny.config("learn.steps=60")
-    tuned, copied = fine_tune(base, shots, config), filit_jax.learn(base, shots, steps=0)
-    labels, photo = shots.in_rows_of(tuned.classes).pairs[0].labels(), shots.pairs[0].photo()
-    before, after = (np.abs(m.generate(labels) - photo.astype(int)).mean() for m in (copied, tuned))
-    assert after < 0.8 * before
-    assert np.abs(tuned.generate(old).astype(int) - base.generate(old)).mean() > 5
-    was, now = (model.discriminator["params"] for model in (base, tuned))
-    tiny.assert_same_bits(now["decoder"], was["decoder"])
-    assert not np.array_equal(now["head"]["bias"][:5], was["head"]["bias"])

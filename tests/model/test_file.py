@@ -10,9 +10,8 @@ from PIL import Image
 import filit_jax
 from filit_jax import starter
 from filit_jax.errors import FilitError
-from filit_jax.model import file as model_file
 from filit_jax.model.class_info import ClassInfo
-from filit_jax.nets.generator import GeneratorLayout
+from filit_jax.nets import Generator
 from tests import tiny
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -42,32 +41,49 @@ def test_format_1_still_opens_draws_and_learns():
 
 
 def test_a_later_field_changes_no_stored_model_until_it_is_used(tmp_path, monkeypatch):
-    def extended(kind):
-        return dataclasses.make_dataclass("Later", [("later", int, 0)], bases=(kind,), frozen=True)
+    class LaterGenerator(Generator):
+        later: int = 0
+
+    @dataclasses.dataclass(frozen=True)
+    class LaterClassInfo(ClassInfo):
+        later: int = 0
 
     with monkeypatch.context() as later_release:
-        later_release.setattr(model_file, "GeneratorLayout", extended(GeneratorLayout))
-        later_release.setattr("filit_jax.model.container.ClassInfo", extended(ClassInfo))
+        later_release.setattr("filit_jax.model.file.Generator", LaterGenerator)
+        later_release.setattr("filit_jax.model.records.Generator", LaterGenerator)
+        later_release.setattr("filit_jax.model.container.ClassInfo", LaterClassInfo)
         for path in (starter.MODEL, FIXTURES / "model-format-1.safetensors"):
             model = filit_jax.load(path)
-            assert model.generator_layout.later == model.class_info[0].later == 0
+            assert model.generator.later == model.class_info[0].later == 0
             filit_jax.save(model, tmp_path / "again", force=True)
             assert (tmp_path / "again").read_bytes() == path.read_bytes()
         pack = FIXTURES / "pack-format-1.safetensors"
         filit_jax.save_pack(filit_jax.load_pack(pack), tmp_path / "pack")
         assert (tmp_path / "pack").read_bytes() == pack.read_bytes()
 
-        layout = dataclasses.replace(model.generator_layout, later=1)
-        filit_jax.save(dataclasses.replace(model, generator_layout=layout), tmp_path / "used")
+        generator = model.generator.clone(later=1)
+        filit_jax.save(dataclasses.replace(model, generator=generator), tmp_path / "used")
         used = filit_jax.load(tmp_path / "used")
-        assert used.generator_layout.later == 1 and used.base_hash != model.base_hash
+        assert used.generator.later == 1 and used.base_hash != model.base_hash
     with pytest.raises(FilitError, match=r"has the field 'later'.*Upgrade"):
         filit_jax.load(tmp_path / "used")
 
 
-def edit(path, change):
+def header_of(path):
     with safetensors.safe_open(path, "numpy") as file:
-        header = json.loads(file.metadata()["filit_jax"])
+        return json.loads(file.metadata()["filit_jax"])
+
+
+@pytest.mark.parametrize(("norm_positions", "number"), [(False, 1), (True, 2)])
+def test_format_2_is_written_only_for_a_field_that_format_1_lacks(norm_positions, number, tmp_path):
+    config = tiny.config(f"generator.norm_positions={norm_positions}")
+    filit_jax.save(filit_jax.train(tiny.blocks(), config, steps=0), tmp_path / "model")
+    assert header_of(tmp_path / "model")["format"] == number
+    assert filit_jax.load(tmp_path / "model").generator.norm_positions == norm_positions
+
+
+def edit(path, change):
+    header = header_of(path)
     tensors = safetensors.numpy.load_file(path)
     change(header, tensors)
     return safetensors.numpy.save(tensors, {"filit_jax": json.dumps(header)})
@@ -78,7 +94,7 @@ DAMAGE = {
     "not a safetensors file": lambda path: b"\x80\x04a pickle",
     "not a filit_jax model": lambda path: safetensors.numpy.save({"x": np.zeros(1)}),
     "RecursionError": lambda path: safetensors.numpy.save({}, {"filit_jax": "[" * 100_000}),
-    "format 2 is newer": lambda path: edit(path, lambda h, t: h.update(format=2)),
+    "format 3 is newer": lambda path: edit(path, lambda h, t: h.update(format=3)),
     "lists 3 classes, but its tables have 4": lambda path: edit(
         path, lambda h, t: h["classes"].pop()
     ),

@@ -3,18 +3,15 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-import torch
 
 from filit_jax.config import preset
-from filit_jax.data.positions import positional_map
 from filit_jax.errors import FilitError
-from filit_jax.nets import generator
-from filit_jax.nets.compute import choose_compute
-from filit_jax.nets.generator import Generator, draw_noise
-from tests import tiny
+from filit_jax.nets import Mode, choose_ops
+from tests import oracle, tiny
 from tools import torch_baseline, workloads
 
 MAPS = np.stack([pair.labels() for pair in tiny.blocks(count=3).pairs])
+KEY = jax.random.key(0)
 
 
 @pytest.mark.parametrize("native", [False, True])
@@ -26,6 +23,12 @@ def test_a_picture_has_its_maps_size(shape, native, base):
 
 def test_a_map_is_drawn_the_same_alone_and_in_a_batch(base):
     np.testing.assert_array_equal(base.generate(MAPS, 4)[2], base.generate(MAPS[2], 4))
+
+
+def test_each_map_of_a_batch_can_have_its_own_seed(base):
+    pictures = base.generate([MAPS[0]] * 3, seed=[5, 6, 5])
+    np.testing.assert_array_equal(pictures, [base.generate(MAPS[0], seed) for seed in (5, 6, 5)])
+    assert not np.array_equal(pictures[0], pictures[1])
 
 
 def test_the_seed_and_the_name_choose_the_noise(base):
@@ -55,7 +58,7 @@ def test_bfloat16_draws_nearly_the_same_picture(base):
         (MAPS[0] - 1, "holds -1"),
         (MAPS[0] / 2, "not float"),
         (np.zeros((0, 4), int), r"\(0, 4\)"),
-        (np.zeros((2049, 2048), np.uint8), "over the limit of 4,194,304 pixels"),
+        (np.zeros((2049, 2048), np.uint8), "limit of 1 to 4,194,304 pixels"),
     ],
 )
 def test_a_bad_map_is_refused(labels, message, base):
@@ -63,57 +66,63 @@ def test_a_bad_map_is_refused(labels, message, base):
         base.generate(labels, native=True)
 
 
-@pytest.mark.parametrize("form", ["figure", "factored"])
-def test_the_papers_generator_equals_the_pytorch_baseline(form):
-    model, random = workloads.random_model(preset("paper"), 20), np.random.default_rng(0)
-    variables = {name: model.tensors()[name] for name in ("params", "modulation", "batch_stats")}
-    # Away from their first values, many of which are 0 or 1 and would hide a mistake.
-    variables = jax.tree.map(
-        lambda x: x + 0.01 * random.standard_normal(x.shape, np.float32), variables
-    )
-    layout, labels = model.generator_layout, workloads.scene(64, 20)[1][None]
-    positions, noise = (
-        positional_map(labels[0])[None],
-        draw_noise(jax.random.key(0)[None], layout, 64, 64),
-    )
-    ours = jax.jit(Generator(layout, 20, choose_compute("float32")).apply)(
-        variables, labels, positions, noise
-    )
-
-    def tensor(array):
-        return torch.tensor(np.array(array)).permute(0, 3, 1, 2)
-
-    noise = torch.tensor(np.array(noise.vector)), [tensor(m) for m in noise.maps]
-    arguments = (
-        torch_baseline.to_torch(variables),
-        torch.tensor(labels).long(),
-        tensor(positions),
-        noise,
-    )
-    theirs = torch_baseline.generate(form, layout, *arguments)
-    assert np.abs(ours).mean() < 0.9
-    np.testing.assert_allclose(ours, theirs.permute(0, 2, 3, 1), atol=1e-4)
-
-
-@pytest.mark.parametrize("busy", [False, True])
-def test_shared_shortcuts_draw_the_same_as_plain_ones(busy, base, monkeypatch):
-    """A map of noise has more classes in its cells than there is room for."""
-    monkeypatch.setattr(generator, "FEWEST_PRODUCTS", 0)
+def test_the_papers_generator_equals_the_pytorch_baseline():
+    model = workloads.random_model(preset("paper"), 20)
     random = np.random.default_rng(0)
-    labels = random.integers(0, 4, MAPS.shape) if busy else MAPS
-    variables = {name: base.tensors()[name] for name in ("params", "modulation", "batch_stats")}
-    variables = jax.tree.map(
-        lambda x: x + random.uniform(0, 0.1, x.shape).astype(x.dtype), variables
+
+    def perturbed(path, x):
+        """Many first values are 0 or 1, or too small to matter, and would hide a mistake."""
+        deviation = 0.2 if "_position_" in path[-1].key else 0.01
+        return x + deviation * random.standard_normal(x.shape, np.float32)
+
+    variables = jax.tree.map_with_path(perturbed, model.variables)
+    inputs = model.inputs(workloads.scene(64, 20)[1], jax.random.key(0))
+    module = model.module.in_mode(Mode(20, choose_ops("float32", train=False)))
+    ours = jax.jit(module.apply)(variables, *inputs)
+    assert np.abs(ours).mean() < 0.9
+    weights = torch_baseline.to_torch(variables)
+    for form in ("figure", "factored"):
+        theirs = torch_baseline.generate(form, model.generator, weights, *oracle.inputs(*inputs))
+        np.testing.assert_allclose(ours, theirs.permute(0, 2, 3, 1), atol=1e-4)
+
+
+def test_the_module_draws_what_generate_does(base):
+    variables = jax.tree.map_with_path(
+        lambda path, x: x * 0 if "noise" in str(path) else x, base.variables
     )
-    noise = draw_noise(jax.random.split(jax.random.key(0), 3), base.generator_layout, 16, 24)
-    arguments = variables, labels, np.zeros((3, 16, 24, 2)), noise
-    shared, plain = (
-        jax.jit(
-            Generator(
-                base.generator_layout, 4, choose_compute("float32", platform="cpu", drawing=drawing)
-            ).apply
-        )
-        for drawing in (True, False)
+    silent = dataclasses.replace(base, **variables)
+    images = jax.jit(silent.module.apply)(silent.variables, *silent.inputs(MAPS, KEY))
+    assert np.abs((images + 1) * 127.5 - silent.generate(MAPS, precision="float32")).max() < 0.51
+
+
+def test_the_module_can_be_mapped_over_noise_and_differentiated_in_either_mode(base):
+    labels, positions, first = base.inputs(MAPS[0], KEY)
+    second = base.inputs(MAPS[0], jax.random.key(1))[2]
+
+    @jax.jit
+    def between(t):
+        noise = jax.tree.map(lambda a, b: (1 - t) * a + t * b, first, second)
+        return base.module.apply(base.variables, labels, positions, noise)
+
+    frames = jax.jit(jax.vmap(between))(np.float32([0, 0.499, 0.501]))
+    tiny.assert_close(frames[0], between(np.float32(0)))
+    expected = (frames[2] - frames[1]).sum() / 0.002
+    for differentiate in (jax.grad, jax.jacfwd):
+        found = jax.jit(differentiate(lambda t: between(t).sum()))(0.5)
+        assert found == pytest.approx(expected, rel=0.05)
+
+
+def test_only_the_rows_that_a_map_shows_have_a_gradient(base):
+    inputs = base.inputs(np.where(MAPS[0] == 3, 1, MAPS[0]), KEY)
+    gradient = jax.jit(jax.grad(lambda v: base.module.apply(v, *inputs).sum()))(base.variables)
+    for table in jax.tree.leaves(gradient["modulation"]):
+        assert table.reshape(4, -1).any(1).tolist() == [True, True, True, False]
+
+
+def test_the_discriminator_equals_pytorchs(base):
+    images = np.random.default_rng(0).uniform(-1, 1, (2, 16, 16, 3)).astype(np.float32)
+    weights = torch_baseline.to_torch(base.d_variables)
+    theirs = torch_baseline.discriminate(
+        weights["params"], weights["vectors"], oracle.tensor(images)
     )
-    assert "stablehlo.case" in shared.lower(*arguments).as_text()
-    np.testing.assert_allclose(shared(*arguments), plain(*arguments), atol=1e-4)
+    tiny.assert_close(jax.jit(base.discriminate)(images), theirs.permute(0, 2, 3, 1).numpy())

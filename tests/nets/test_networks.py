@@ -4,28 +4,38 @@ import jax
 import numpy as np
 import pytest
 from flax import linen as nn
+from flax.traverse_util import flatten_dict
 
 from filit_jax.config import override, preset
-from filit_jax.nets import initial
-from filit_jax.nets.discriminator import normalise_spectrally
+from filit_jax.nets import Ops, initial, normalise_spectrally
 from filit_jax.nets.perceptual import pyramid
 from tests import tiny
 from tools import workloads
 
 
 @pytest.mark.parametrize(
-    ("name", "parameters", "per_class"),
-    [("paper", 18_989_059, 58_176), ("mini", 6_700_035, 29_088)],
+    ("name", "parameters", "per_class", "table_s6"),
+    [
+        ("paper", 18_989_167, 58_176, [18.99, 19.05, 20.15, 0.06]),
+        ("mini", 6_700_143, 29_088, [6.70, 6.73, 7.28, 0.03]),
+    ],
 )
-def test_sizes_fit_the_papers(name, parameters, per_class):
+def test_sizes_round_to_table_s6(name, parameters, per_class, table_s6):
     model = workloads.random_model(preset(name), 131)
     assert (model.parameters, model.parameters_per_class) == (parameters, per_class)
+    sizes = [parameters + tasks * per_class for tasks in (0, 1, 20)]
+    assert [round(size / 1e6, 2) for size in (*sizes, per_class)] == table_s6
     assert all(len(table) == 131 for table in jax.tree.leaves(model.modulation))
+
+    norms = {path[:-1] for path in flatten_dict(model.modulation) if "norm" in path[-2]}
+    with_positions = {path[:-1] for path in flatten_dict(model.params) if "_position_" in path[-1]}
+    assert with_positions == norms
+    assert len(norms) == 2 * 7 + 4
 
 
 def test_the_discriminator_has_the_size_of_oasis():
     model = workloads.random_model(preset("paper"), 151)
-    assert sum(leaf.size for leaf in jax.tree.leaves(model.discriminator["params"])) == 22_258_904
+    assert sum(leaf.size for leaf in jax.tree.leaves(model.d_variables["params"])) == 22_258_904
 
 
 @pytest.mark.parametrize(
@@ -50,7 +60,7 @@ def test_spectral_norm_converges_on_the_largest_singular_value():
 
 def test_the_pyramid_gives_colour_and_contrast():
     stripes = np.tile(np.array([0.0, 1.0], np.float32)[:, None, None], (1, 2, 4, 3))
-    fine, coarse = pyramid(stripes, 2)
+    fine, coarse = pyramid(stripes, 2, Ops())
     np.testing.assert_allclose(fine[0, 0, 0], [0.5] * 3 + [2] * 3 + [0] * 3)
     np.testing.assert_allclose(coarse[0, 0, 0], [0.5] * 3 + [0] * 6)
 

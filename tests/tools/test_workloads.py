@@ -24,8 +24,10 @@ def test_the_floor_counts_what_pytorch_counts():
     # The baseline also spends operations on the stem, and on box sums as if they were products.
     stem = 2 * 128 * (9 * (12 + 2) * 8 * 8 + 16)
     boxes = 18 * (256 * 8**2 + 192 * 16**2 + 96 * 32**2 + 48 * 64**2)
-    noise = torch_baseline.random_noise(model.generator_layout, labels)
-    assert counted(trainer.draw, labels, images[:, :2], noise) == ours["generator"] + stem + boxes
+    noise = torch_baseline.random_noise(model.generator, labels)
+    assert (
+        counted(trainer.generate, labels, images[:, :2], noise) == ours["generator"] + stem + boxes
+    )
 
 
 def test_folding_takes_the_papers_discriminator_to_56_gflop():

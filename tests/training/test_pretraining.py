@@ -12,10 +12,11 @@ import filit_jax
 from filit_jax.data.pipeline import Crops, flip_table
 from filit_jax.data.views import open_views
 from filit_jax.errors import FilitError
-from filit_jax.training import devices, loop, pretraining
-from filit_jax.training.step import loss_report, parallel_step
+from filit_jax.training import devices, loop
+from filit_jax.training.step import loss_metrics, parallel_step
 from filit_jax.training.workdir import fingerprint
 from tests import tiny
+from tools import workloads
 
 
 def test_half_a_resume_and_half_equal_the_whole(base, tmp_path, caplog):
@@ -93,8 +94,8 @@ def test_rounding_the_batch_up_for_the_devices_does_not_shorten_a_run(base, tmp_
     assert steps[-1] == 6
 
 
-def test_the_moving_average_follows_its_formula(base):
-    recipe, state, constants = pretraining.starting_point(base, tiny.config(), {})
+def test_the_moving_ema_follows_its_formula(base):
+    step_config, state, constants = workloads.step_arguments(base, tiny.config(), {})
     state, constants = devices.replicate((state, constants))
     expected = base.modulation["stem"]["labels"]
     with (
@@ -102,43 +103,49 @@ def test_the_moving_average_follows_its_formula(base):
         Crops(views, 16, 0, flip_table(tiny.blocks())).batches(2, range(4)) as batches,
     ):
         for done, batch in enumerate(devices.prefetch(batches)):
-            state, _ = parallel_step(recipe)(state, constants, batch)
+            state, _ = parallel_step(step_config)(state, constants, batch)
             decay = done / (done + 10)
             expected = decay * expected + (1 - decay) * np.array(
                 state.g["modulation"]["stem"]["labels"]
             )
-    np.testing.assert_allclose(state.g_average["modulation"]["stem"]["labels"], expected, atol=1e-6)
+    np.testing.assert_allclose(state.g_ema["modulation"]["stem"]["labels"], expected, atol=1e-6)
 
 
-def count_with(step, steps, hooks):
+def count_with(step, steps, log_every, **options):
     """Runs the loop with a toy step, from the state 0."""
     batches = itertools.repeat(np.zeros(jax.local_device_count()), steps)
-    return loop.run(step, np.float32(0), batches, range(steps), "train", hooks)
+    return loop.run(
+        step, np.float32(0), batches, range(steps), section="train", log_every=log_every, **options
+    )
 
 
 def losses(value):
-    return loss_report({"d_real": value})
+    return loss_metrics({"d_real": value})
 
 
 def test_the_loop_logs_means_since_the_last_log():
     logged = []
-    hooks = loop.Hooks(4, lambda step, means: logged.append((step, means["d_real"])))
-    assert count_with(lambda state, _: (state + 1, losses(state)), 6, hooks) == 6
+
+    def log(step, means):
+        logged.append((step, means["d_real"]))
+
+    assert count_with(lambda state, _: (state + 1, losses(state)), 6, 4, log=log) == 6
     assert logged == [(4, 1.5), (6, 4.5)]
 
 
 def test_a_weight_that_is_not_finite_is_never_saved():
     saved = []
-    hooks = loop.Hooks(50, save_every=2, save=lambda step, _: saved.append(step))
+    save = loop.Callback(2, lambda step, *_: saved.append(step))
     with pytest.raises(FilitError, match="A weight is not finite at step 4"):
         count_with(
-            lambda state, _: (jnp.where(state == 3, jnp.nan, state + 1), losses(state)), 9, hooks
+            lambda state, _: (jnp.where(state == 3, jnp.nan, state + 1), losses(state)),
+            9,
+            50,
+            callbacks=[save],
         )
     assert saved == [2]
 
 
 def test_running_out_of_memory_names_the_setting():
     with pytest.raises(FilitError, match=r"Out of memory\. Lower train\.batch_size"):
-        count_with(
-            lambda state, _: (jnp.ones((2**25, 2**25)).block_until_ready(), None), 1, loop.Hooks(1)
-        )
+        count_with(lambda state, _: (jnp.ones((2**25, 2**25)).block_until_ready(), None), 1, 1)

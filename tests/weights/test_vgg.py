@@ -4,7 +4,7 @@ import safetensors.torch
 import torch
 
 from filit_jax.errors import FilitError
-from filit_jax.nets.compute import choose_compute
+from filit_jax.nets import choose_ops
 from filit_jax.nets.perceptual import Perceptual
 from filit_jax.weights import vgg
 from tests import tiny
@@ -37,7 +37,7 @@ def check_against_torch(network, source, path):
     if halve:
         seen = torch.nn.functional.interpolate(seen, (16, 32), mode="bicubic", antialias=True)
     ours = Perceptual(network, (1,) * 5, halve).features(
-        vgg.load_vgg(network, source, 5), images, choose_compute("float32")
+        vgg.load_vgg(network, source, 5), images, choose_ops("float32", train=True)
     )
     for got, place in zip(ours, PLANS[network][1], strict=True):
         expected = reference["features"][: place + 1](seen)

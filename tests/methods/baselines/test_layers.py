@@ -5,9 +5,9 @@ import torch
 from torch.nn import functional
 
 from filit_jax.methods.baselines import lifelong, patchgan
-from filit_jax.methods.baselines.cc_fpse import CcFpse, predicted_depthwise
-from filit_jax.methods.baselines.layers import Layer, Mode, instance_norm
-from filit_jax.nets.compute import Compute, choose_compute
+from filit_jax.methods.baselines.cc_fpse import PyramidDiscriminator, predicted_depthwise
+from filit_jax.methods.baselines.layers import Layer, instance_norm
+from filit_jax.nets import Mode, Ops, choose_ops
 from tests import tiny
 
 RANDOM = np.random.default_rng(0)
@@ -35,7 +35,7 @@ def to_torch(x):
 )
 def test_a_layer_and_its_gradient_equal_pytorchs(kind, size, padding, side):
     x, kernel = normal(2, side, side + 2, 3), normal(size, size, 3, 5)
-    layer = Layer(5, size, choose_compute("float32"), kind, padding, use_bias=False)
+    layer = Layer(5, size, choose_ops("float32", train=True), kind, padding, use_bias=False)
 
     def run(kernel):
         output = layer.apply({"params": {"kernel": kernel}}, x)
@@ -68,12 +68,14 @@ def test_a_predicted_convolution_uses_each_pixels_own_kernel():
     padded = np.pad(x[0], ((1, 1), (1, 1), (0, 0)))
     windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (0, 1))
     expected = np.einsum("hwcij,hwijc->hwc", windows, kernels.reshape(4, 5, 3, 3, 2))
-    tiny.assert_close(jax.jit(predicted_depthwise)(x, kernels)[0], expected)
+    tiny.assert_close(
+        jax.jit(predicted_depthwise, static_argnums=2)(x, kernels, Ops())[0], expected
+    )
 
 
 @pytest.mark.parametrize("sees_contrast", [False, True])
 def test_only_with_a_bias_does_the_pyramid_tell_a_faded_picture(sees_contrast):
-    network = CcFpse(4, 1, (2, 1), 4, sees_contrast).discriminator(Mode(2, Compute()))
+    network = PyramidDiscriminator(4, 1, sees_contrast, Mode(2))
     picture, labels = normal(1, 32, 32, 3), np.ones((2, 32, 32), np.int32)
     pictures = np.concatenate([picture, picture / 4])
     shapes = jax.eval_shape(network.init, jax.random.key(0), pictures, labels)

@@ -5,12 +5,12 @@ import pytest
 from PIL import Image
 
 import filit_jax
-from filit_jax.synthesis.placement import set_into
 from filit_jax.data.writing import class_list
-from filit_jax.synthesis.synthetic import SyntheticFolder
 from filit_jax.readers.legends import read_legend
 from filit_jax.readers.tree import File
 from filit_jax.sheets import save_png
+from filit_jax.synthesis.placement import set_into
+from filit_jax.synthesis.synthetic import SyntheticFolder
 from tests import tiny
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -12,25 +13,31 @@ from tests import tiny
 DATA = tiny.blocks("snow", 2)
 
 
+class Other(filit_jax.nets.Generator):
+    pass
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda m: filit_jax.learn("starter", DATA), r"not 'starter'\. filit_jax\.load\(\)"),
-        (lambda m: filit_jax.learn(m, Path("photos")), r"not 'photos'\. filit_jax\.read_dataset"),
+        (lambda m: filit_jax.learn(DATA, DATA), r"not a Dataset\. filit_jax\.load\(\)"),
+        (lambda m: filit_jax.learn(m, [DATA]), r"not a list\. filit_jax\.read_dataset"),
+        (lambda m: filit_jax.learn(m, Path("photos")), "photos"),
         (lambda m: filit_jax.learn(m, DATA, "paper"), r"filit_jax\.preset"),
-        (lambda m: filit_jax.train("photos"), "A Dataset is needed"),
-        (lambda m: filit_jax.evaluate("starter", DATA), "A Model is needed"),
-        (lambda m: filit_jax.evaluate(m, "photos"), "A Dataset is needed"),
-        (lambda m: filit_jax.evaluate(m, DATA, "photos"), "A Dataset is needed"),
-        (lambda m: filit_jax.evaluate(m, DATA, before="starter"), "A Model is needed"),
-        (lambda m: filit_jax.save("file", m), "A Model is needed"),
+        (lambda m: filit_jax.learn(m, DATA, donor="lava"), "has no class 'lava'"),
+        (lambda m: filit_jax.train(m), "A Dataset is needed"),
+        (lambda m: filit_jax.train(DATA, start=m, generator=Other), "start from has a Generator"),
+        (lambda m: filit_jax.evaluate(DATA, DATA), "A Model is needed"),
+        (lambda m: filit_jax.evaluate(m, DATA, m), "A Dataset is needed"),
+        (lambda m: filit_jax.evaluate(m, DATA, before="absent"), "absent: there is no such model"),
+        (lambda m: filit_jax.save("file", m), "file: there is no such model"),
         (lambda m: filit_jax.load(m), "A path is needed, not a Model"),
-        (lambda m: filit_jax.pack("starter", ["a"]), "A Model is needed"),
         (lambda m: filit_jax.save_pack(m, "file"), "A Pack is needed"),
-        (lambda m: filit_jax.add(m, "file"), r"filit_jax\.load_pack"),
-        (lambda m: filit_jax.forget("starter", ["a"]), "A Model is needed"),
-        (lambda m: filit_jax.blend("starter", "a", "b", "c"), "A Model is needed"),
-        (lambda m: filit_jax.compare(m, "starter"), "A Model is needed"),
+        (lambda m: filit_jax.add(m, m), r"filit_jax\.load_pack"),
+        (lambda m: jax.jit(m.generate)(np.ones((8, 8), int)), r"`model\.module\.apply`"),
+        (lambda m: m.generate(np.ones((2, 8, 8), int), seed=[1, 2, 3]), "3 seeds for 2"),
+        (lambda m: m.inputs(np.ones((8, 9), int), jax.random.key(0)), "multiples of 2"),
+        (lambda m: m.inputs(np.full((8, 8), 4), jax.random.key(0)), "rows are 0 to 3"),
         (lambda m: filit_jax.learn(m, DATA, classes=[]), "list of classes is empty"),
         (lambda m: filit_jax.learn(m, DATA, classes={}), "list of classes is empty"),
         (lambda m: filit_jax.learn(m, DATA, classes={"snow": "a", "Snow": "b"}), "two names"),

@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import logging
 
 import jax
@@ -9,11 +10,12 @@ import filit_jax
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.views import View
 from filit_jax.errors import FilitError
+from filit_jax.methods.filit import learning, transfer
+from filit_jax.methods.filit.extras.pseudo_labels import pseudo_label
+from filit_jax.model.editing import influenced
 from filit_jax.nets.perceptual import Perceptual
-from filit_jax.training import learning, optimisers, recipe, step, surroundings, transfer
+from filit_jax.training import step
 from tests import tiny
-
-OLD_MAP = tiny.blocks(seed=9).pairs[0].labels()
 
 
 def assert_nothing_forgotten(models):
@@ -47,17 +49,22 @@ def test_nothing_is_forgotten_over_several_tasks(base):
 
 
 def test_that_check_fails_if_the_mask_is_let_loose(base, monkeypatch):
-    strict = optimisers.mask_rows
-    monkeypatch.setattr(optimisers, "mask_rows", lambda rows: strict(np.ones_like(rows)))
+    strict = learning.mask_rows
+    monkeypatch.setattr(learning, "mask_rows", lambda rows: strict(np.ones(rows.shape, bool)))
+    # The step with the true mask is cached under an equal config.
+    uncached = step.parallel_step.__wrapped__
+    monkeypatch.setattr("filit_jax.training.trainer.parallel_step", functools.cache(uncached))
     with pytest.raises(AssertionError):
         assert_nothing_forgotten(three_tasks(base))
 
 
 def test_that_check_fails_if_the_statistics_are_let_loose(base, monkeypatch):
-    def loose(*arguments, **mode):
-        return recipe.make_recipe(*arguments, **mode | {"live_statistics": True})
-
-    monkeypatch.setattr(learning, "make_recipe", loose)
+    strict = learning.partition
+    monkeypatch.setattr(
+        learning,
+        "partition",
+        lambda model: dataclasses.replace(strict(model), train_statistics=True),
+    )
     with pytest.raises(AssertionError):
         assert_nothing_forgotten(three_tasks(base))
 
@@ -79,7 +86,7 @@ def test_the_discriminator_labels_the_surroundings_of_an_outline(trained):
     pair = tiny.blocks(seed=4, shape=(16, 40)).pairs[0]
     truth = pair.labels()
     outline = np.where(truth == 3, 9, 0).astype(np.int16)
-    guessed = surroundings.surround(View(pair.photo(), outline), trained).labels
+    guessed = pseudo_label(View(pair.photo(), outline), trained).labels
     np.testing.assert_array_equal(guessed == 9, truth == 3)
     assert guessed.all()
     assert (guessed == truth)[(truth == 1) | (truth == 2)].mean() > 0.85
@@ -134,7 +141,7 @@ def test_a_look_alike_starts_as_its_donor(thing, donor, base):
         np.testing.assert_array_equal(table[-1], table[base.classes.index(donor)])
 
 
-def test_unlabelled_and_classes_without_pixels_never_give():
+def test_unlabelled_and_classes_without_pixels_are_never_donors():
     perceptual = Perceptual("pyramid", (1.0,))
     labels = np.repeat([[0, 1]], 4, 0).repeat(2, 1)
     photo = np.where(labels[..., None] == 0, 128, 255).repeat(3, 2).astype(np.uint8)
@@ -142,6 +149,28 @@ def test_unlabelled_and_classes_without_pixels_never_give():
     # White is 1, in three of nine channels; the one edge falls in the unlabelled half.
     np.testing.assert_allclose(known, [[0] * 9, [1 / 9] * 3 + [0] * 6, [0] * 9], atol=1e-7)
     assert transfer.nearest_donors(np.zeros((1, 9)), known).tolist() == [1]
+
+
+def test_a_named_donor_may_be_a_learned_class_which_the_new_one_then_continues(base, tmp_path):
+    snowy = filit_jax.learn(base, tiny.blocks("snow"), tiny.config(), donor="Brick")
+    assert snowy.class_info[-1].donor == "brick"
+    copied = filit_jax.learn(snowy, tiny.blocks("moss"), donor="snow", steps=0)
+    for table in jax.tree.leaves(copied.modulation):
+        np.testing.assert_array_equal(table[-1], table[-2])
+
+    mossy = filit_jax.learn(snowy, tiny.blocks("moss"), tiny.config(), donor="snow")
+    assert (mossy.class_info[-1].donor, mossy.class_info[-1].continues) == ("brick", ("snow",))
+    assert_nothing_forgotten([snowy, mossy])
+    filit_jax.save(mossy, tmp_path / "model")
+    assert filit_jax.load(tmp_path / "model").class_info == mossy.class_info
+
+    assert influenced(mossy, ["snow"]) == ["moss"]
+    filit_jax.save(filit_jax.forget(mossy, ["snow"]), tmp_path / "forgot")
+    filit_jax.save_pack(filit_jax.pack(mossy, ["moss"]), tmp_path / "pack")
+    for name in ("forgot", "pack"):
+        assert b"snow" not in (tmp_path / name).read_bytes()
+    both = filit_jax.add(base, filit_jax.pack(mossy, ["snow", "moss"]))
+    assert both.class_info == mossy.class_info
 
 
 def test_without_transfer_rows_start_afresh(base):

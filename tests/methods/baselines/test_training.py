@@ -4,13 +4,18 @@ import jax
 import numpy as np
 import pytest
 
-from filit_jax.methods.baselines import model as files
-from filit_jax.methods.baselines import step, training
-from filit_jax.methods.baselines.layers import Mode
-from filit_jax.methods.baselines.systems import make_system
+import filit_jax
+from filit_jax.data.scale import Scale
 from filit_jax.errors import FilitError
-from filit_jax.nets.compute import choose_compute
+from filit_jax.experiment.methods import baseline_of, plan_of
+from filit_jax.nets import choose_ops
+from filit_jax.training import devices
+from filit_jax.training.pretraining import base_classes, initial_model, pretrain
+from filit_jax.training.step import gradients
+from filit_jax.training.task import learn_task
+from filit_jax.training.trainer import Trainer
 from tests import tiny
+from tools import workloads
 
 OLD, SHOTS = tiny.blocks(count=3, seed=9), tiny.blocks("snow")
 SECTIONS = ("spade", "clade", "oasis", "cc_fpse", "lifelong", "piggyback")
@@ -38,14 +43,22 @@ def pictures(model, data):
     return [model.generate(pair.labels()) for pair in data.in_rows_of(model.classes).pairs]
 
 
+def untrained(plan):
+    return initial_model(plan.method, base_classes(OLD), Scale(**CONFIG.scale), seed=0)
+
+
+def learn(name, model, shots, *settings):
+    return learn_task(plan_of(name, tiny.override(CONFIG, settings), model), model, shots)
+
+
 def trained(name, tmp_path):
     """Trains a base, checks that it learned the colours, and passes it through its file."""
-    system = make_system(name, CONFIG)
     config = tiny.override(CONFIG, [f"train.steps={200 if name == 'oasis' else 80}"])
-    model = training.train(system, tiny.blocks(), config, None)
+    plan = plan_of(name, config)
+    model = pretrain(plan, untrained(plan), tiny.blocks())
     assert error(model, OLD) < 30  # The photos' mean colour would be off by 50.
-    files.save(model, tmp_path / "model")
-    loaded = files.load(tmp_path / "model", system, model.scale)
+    filit_jax.save(model, tmp_path / "model")
+    loaded = filit_jax.load(tmp_path / "model", type(model.generator), type(model.discriminator))
     np.testing.assert_array_equal(pictures(loaded, OLD), pictures(model, OLD))
     return loaded
 
@@ -54,33 +67,30 @@ def trained(name, tmp_path):
 def test_a_short_run_learns_each_classs_colour(name, tmp_path):
     model, labels = trained(name, tmp_path), OLD.pairs[0].labels()
     assert (model.generate(labels, 1) != model.generate(labels)).any() == (name == "oasis")
-    with pytest.raises(FilitError, match="do not agree"):
-        files.load(tmp_path / "model", make_system("clade", CONFIG), model.scale)
+    with pytest.raises(FilitError, match="Open it in Python, with that class"):
+        filit_jax.load(tmp_path / "model", type(baseline_of("clade", CONFIG).generator))
 
 
 @pytest.mark.parametrize("name", ["clade", "piggyback"])
 def test_tasks_are_learned_and_earlier_pictures_never_change(name, tmp_path):
     base = trained(name, tmp_path)
-    untaught = training.learn(base, SHOTS, tiny.override(CONFIG, ["learn.steps=0"]))
-    first = training.learn(base, SHOTS, CONFIG)
+    untaught = learn(name, base, SHOTS, "learn.steps=0")
+    first = learn(name, base, SHOTS)
     assert error(first, SHOTS, 4) < 0.6 * error(untaught, SHOTS, 4)
     # These shots show the first task's class too.
-    second = training.learn(
-        first, tiny.blocks("rust", names=("unlabelled", "snow", "grass")), CONFIG
-    )
+    second = learn(name, first, tiny.blocks("rust", names=("unlabelled", "snow", "grass")))
     for earlier, data in ((base, OLD), (first, SHOTS)):
         np.testing.assert_array_equal(pictures(second, data), pictures(earlier, data))
-    assert [m.parameters for m in (base, first, second)] == training.sizes(
-        base.system, 16, [4, 5, 6]
-    )
+    planned = baseline_of(name, CONFIG).parameter_counts(16, [4, 5, 6])
+    assert [model.parameters for model in (base, first, second)] == planned
 
 
 def test_lifelong_learns_a_task_and_forgets_less_with_distillation(tmp_path):
     base = trained("lifelong", tmp_path)
-    careless = dataclasses.replace(base, system=dataclasses.replace(base.system, distillation=0.0))
     shots = tiny.blocks("snow", names=("unlabelled", "x", "y"))
-    held, free = (training.learn(model, shots, CONFIG) for model in (base, careless))
-    untaught = dataclasses.replace(base, classes=held.classes)
+    held = learn("lifelong", base, shots)
+    free = learn("lifelong", base, shots, "baselines.distillation=0")
+    untaught = learn("lifelong", base, shots, "learn.steps=0")
     assert error(held, shots) < error(untaught, shots)
     drift = [
         np.abs(np.subtract(pictures(m, OLD), pictures(base, OLD), dtype=int)).mean()
@@ -91,23 +101,17 @@ def test_lifelong_learns_a_task_and_forgets_less_with_distillation(tmp_path):
 
 @pytest.mark.parametrize("name", SECTIONS)
 def test_every_step_traces_in_bfloat16_with_rematerialisation(name):
-    system = make_system(name, CONFIG)
-    contest, _ = training._prepare(system, CONFIG, 4, {})
-    contest = dataclasses.replace(
-        contest, mode=Mode(contest.mode.rows, choose_compute(remat=True, platform="tpu"), True)
-    )
-    g, d = training.initial_weights(system, 4, 16, 0)
-    batch = {
-        "photos": np.zeros((1, 16, 16, 3), np.uint8),
-        "labels": np.zeros((1, 16, 16), np.int32),
-        "positions": np.zeros((1, 16, 16, 2), np.float32),
-    }
+    plan = plan_of(name, CONFIG)
+    trainer = Trainer(plan, untrained(plan), first_new=0)
+    ops = choose_ops(train=True, remat=True, platform="tpu")
+    mode = dataclasses.replace(trainer.config.mode, ops=ops)
+    config = dataclasses.replace(trainer.config, mode=mode)
 
-    def losses(g):
-        turn = contest.turn(batch, jax.random.key(0), {})
-        terms, fakes, _ = system.g_terms(turn, g, d)
-        return terms | system.d_terms(turn, d, fakes)
+    def gradients_and_losses(*arguments):
+        g, d, _, terms = gradients(config, *arguments)
+        return g, d, terms
 
-    program = jax.make_jaxpr(losses, axis_env=[(step.AXIS, 1)])(g)
+    arguments = trainer.initial_state(), trainer.constants, workloads.make_batch(16, 4, 1)
+    program = jax.make_jaxpr(gradients_and_losses, axis_env=[(devices.AXIS, 1)])(*arguments)
     assert "bf16[" in str(program)
     assert {value.dtype.name for value in program.out_avals} == {"float32"}

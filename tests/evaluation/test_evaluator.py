@@ -1,5 +1,6 @@
 import json
 import shutil
+import types
 import weakref
 
 import numpy as np
@@ -12,19 +13,27 @@ from filit_jax.config import override
 from filit_jax.data.scale import Scale, resize_photo
 from filit_jax.errors import FilitError
 from filit_jax.evaluation import features
+from filit_jax.evaluation.evaluator import Evaluator
 from filit_jax.evaluation.features import Embedder
-from filit_jax.evaluation.judge import Judge
 from filit_jax.evaluation.observation import score
 from filit_jax.evaluation.segmentation import tally
+from filit_jax.evaluation.segmenter import SegmenterOptions, train_segmenter
 from filit_jax.sheets import save_png
-from filit_jax.training.segmenter import train_segmenter
+from filit_jax.training.options import Runtime
 from tests import tiny
 
 
-def damaged_scores(judge, data, sigma):
+def stand_in(classes, draw):
+    """A model whose pictures are `draw(labels, seed, name)`."""
+    return types.SimpleNamespace(
+        classes=classes, generate=lambda labels, seed, name, precision: draw(labels, seed, name)
+    )
+
+
+def damaged_scores(evaluator, data, sigma):
     """The scores of the photos as they are, blurred twice over, and given to the wrong maps."""
-    real = judge.observe(data, None, "real")
-    shape = judge.scale.shape(*data.pairs[0].labels().shape)
+    real = evaluator.observe(data, None, "real")
+    shape = evaluator.scale.shape(*data.pairs[0].labels().shape)
     photos = {pair.name: resize_photo(pair.photo(), shape) for pair in data.pairs}
     others = dict(zip(photos, np.roll(list(photos.values()), 1, 0), strict=True))
     draws = [
@@ -32,14 +41,17 @@ def damaged_scores(judge, data, sigma):
         for s in (0, sigma, 3 * sigma)
     ]
     draws.append(lambda _, seed, name: others[name])
-    return [score(real, judge.observe(data, draw, ""), judge.new) for draw in draws]
+    return [
+        score(real, evaluator.observe(data, stand_in(data.classes, draw), ""), evaluator.new)
+        for draw in draws
+    ]
 
 
 def test_distances_worsen_as_real_photos_are_blurred_or_shuffled(real_data, real_inception):
     data = filit_jax.read_dataset(real_data / "streets", part="test").select(range(0, 112, 14))
     new = np.isin(data.classes, ["car"])
-    judge = Judge(Embedder("", 75), None, Scale(64, "shorter"), data.classes, new, crops=1)
-    same, soft, softer, shuffled = damaged_scores(judge, data, 0.7)
+    evaluator = Evaluator(Embedder("", 75), None, Scale(64, "shorter"), data.classes, new, crops=1)
+    same, soft, softer, shuffled = damaged_scores(evaluator, data, 0.7)
     for scope, key in (
         ("all", "frechet"),
         ("all", "kid"),
@@ -55,10 +67,11 @@ def test_distances_worsen_as_real_photos_are_blurred_or_shuffled(real_data, real
 
 def test_segmentation_scores_worsen_as_photos_are_blurred_or_shuffled(scored, tmp_path):
     data, scale = tiny.blocks(count=6, seed=1), Scale(16, "shorter")
-    segmenter = train_segmenter(tiny.blocks(), scale, scored, tmp_path)
+    options = SegmenterOptions(**scored.evaluation.segmenter)
+    segmenter = train_segmenter(tiny.blocks(), scale, options, Runtime(), tmp_path)
     embedder = Embedder(scored.evaluation.inception, 75)
-    judge = Judge(embedder, segmenter, scale, data.classes, np.arange(4) == 3, crops=1)
-    same, soft, softer, shuffled = damaged_scores(judge, data, 2)
+    evaluator = Evaluator(embedder, segmenter, scale, data.classes, np.arange(4) == 3, crops=1)
+    same, soft, softer, shuffled = damaged_scores(evaluator, data, 2)
     for scope, key in (("all", "miou"), ("all", "accuracy"), ("new", "miou")):
         assert same[scope][key] > 90
         assert same[scope][key] > soft[scope][key] > softer[scope][key]
@@ -67,24 +80,26 @@ def test_segmentation_scores_worsen_as_photos_are_blurred_or_shuffled(scored, tm
 
 def test_a_long_scoring_says_how_far_it_is(scored, monkeypatch):
     said, data = [], tiny.blocks(count=2)
-    monkeypatch.setattr("filit_jax.evaluation.judge.logger.info", lambda s, *a: said.append(s % a))
-    monkeypatch.setattr("filit_jax.evaluation.judge._QUIET_SECONDS", 0)
+    monkeypatch.setattr("filit_jax.progress.logger.info", lambda s, *a: said.append(s % a))
+    monkeypatch.setattr("filit_jax.progress._SECONDS_BETWEEN_LINES", 0)
     embedder = Embedder(scored.evaluation.inception, 75)
-    judge = Judge(embedder, None, Scale(16, "shorter"), data.classes, np.zeros(4, bool))
-    judge.observe(data, None, "real", thorough=False)
-    assert said == ["Scoring real: 0/2", "Scoring real: 1/2"]
+    evaluator = Evaluator(embedder, None, Scale(16, "shorter"), data.classes, np.zeros(4, bool))
+    evaluator.observe(data, None, "real", thorough=False)
+    assert [line[:16] for line in said] == ["Scoring real 1/2", "Scoring real 2/2"]
 
 
 def test_diversity_is_the_mean_difference_between_seeds(scored):
     data = tiny.blocks(count=2)
     embedder = Embedder(scored.evaluation.inception, 75)
-    judge = Judge(embedder, None, Scale(16, "shorter"), data.classes, np.arange(4) == 3, crops=1)
+    evaluator = Evaluator(
+        embedder, None, Scale(16, "shorter"), data.classes, np.arange(4) == 3, crops=1
+    )
 
     def draw(labels, seed, name):
         return np.repeat(np.uint8(12 * seed * (labels == 3))[..., None], 3, 2)
 
-    seen = judge.observe(data, draw, "")
-    scores = score(seen, seen, judge.new)
+    seen = evaluator.observe(data, stand_in(data.classes, draw), "")
+    scores = score(seen, seen, evaluator.new)
     assert (scores["all"]["diversity"], scores["new"]["diversity"]) == (12 * 64 / (16 * 24), 12)
 
 
@@ -152,8 +167,8 @@ def test_without_a_training_part_no_photo_both_trains_and_tests_the_segmenter(
         tallied.add(truth.astype(int).tobytes())
         return tally(truth, *arguments)
 
-    monkeypatch.setattr("filit_jax.experiment.judging.train_segmenter", train)
-    monkeypatch.setattr("filit_jax.evaluation.judge.tally", count)
+    monkeypatch.setattr("filit_jax.api.evaluation.train_segmenter", train)
+    monkeypatch.setattr("filit_jax.evaluation.evaluator.tally", count)
     protocol = filit_jax.evaluate(base, data, config=scored)["protocol"]
     assert (len(trained), len(tallied), trained & tallied) == (3, 2, set())
     assert (protocol["segmenter"]["photos"], protocol["segmented_photos"]) == (3, 2)

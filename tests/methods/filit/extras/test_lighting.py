@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from filit_jax.data.lighting import Lighting
 from filit_jax.data.views import View
+from filit_jax.methods.filit.extras.lighting import Lighting
 
 
 def lit(level, sky_rows=4, warmth=0):
@@ -16,7 +16,7 @@ def lit(level, sky_rows=4, warmth=0):
 
 def noise(views, lighting=None, repeats=1):
     lighting, random = lighting or Lighting.of(views, 3), np.random.default_rng(0)
-    return np.array([lighting.noise(view, random) for view in views * repeats])
+    return np.array([lighting.describe(view, random)["lighting"] for view in views * repeats])
 
 
 def test_the_first_entry_follows_the_light_and_not_the_share_of_sky():

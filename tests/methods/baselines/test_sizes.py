@@ -2,21 +2,20 @@ import jax
 import numpy as np
 import pytest
 
-from filit_jax.methods.baselines import training
-from filit_jax.methods.baselines.systems import make_system
 from filit_jax.config import override, preset
+from filit_jax.experiment.methods import baseline_of
 from filit_jax.nets import initial
 
 
 @pytest.fixture(autouse=True)
 def only_shapes(monkeypatch):
-    """Drawing a hundred million numbers takes longer than all else here."""
+    """Sampling a hundred million numbers takes longer than all else here."""
 
     def shapes(init, random):
         variables = initial.zeros(lambda: init(jax.random.key(0)))
         return jax.tree.map(np.asarray, initial.meta.unbox(dict(variables)))
 
-    monkeypatch.setattr(initial, "draw", shapes)
+    monkeypatch.setattr(initial, "init_variables", shapes)
 
 
 @pytest.mark.parametrize(
@@ -28,17 +27,18 @@ def only_shapes(monkeypatch):
     ],
 )
 def test_full_sizes_are_the_published_ones(name, generator, discriminator):
-    system = make_system(name, preset("paper"))
-    g, d = training.initial_weights(system, 151, 64, 0)
-    assert (system.size(g["params"]), system.size(d)) == (generator, discriminator)
+    method = baseline_of(name, preset("paper"))
+    d = method.discriminator.initial_variables(151, 64, np.random.default_rng(0))
+    assert method.parameter_counts(64, [151]) == [generator]
+    assert sum(leaf.size for leaf in jax.tree.leaves(d["params"])) == discriminator
 
 
 def test_clade_has_its_published_size_and_grows_by_its_rows():
-    before, after = training.sizes(make_system("clade", preset("paper")), 32, [150, 151])
+    before, after = baseline_of("clade", preset("paper")).parameter_counts(32, [150, 151])
     assert (after, after - before) == (71_427_267, 9 * 1024 + 2 * (9024 + 1920))
 
 
 def test_piggyback_has_the_sizes_of_table_s6():
     config = override(preset("paper"), ["baselines.free_share=0.5"])
-    base, first = training.sizes(make_system("piggyback", config), 32, [131, 132])
+    base, first = baseline_of("piggyback", config).parameter_counts(32, [131, 132])
     assert (base, first - base) == (7_837_699, pytest.approx(4.38e6, abs=2e4))

@@ -1,4 +1,4 @@
-"""The critic's part in a step, against PyTorch's own chain rule."""
+"""The feature discriminator's part in a step, against PyTorch's own chain rule."""
 
 import functools
 
@@ -8,14 +8,13 @@ import pytest
 import torch
 from torch.nn import functional
 
-from filit_jax.nets.generator import draw_noise
-from filit_jax.training import devices, pretraining
-from filit_jax.training.gradients import gradients
-from tests import tiny
+from filit_jax.training import devices
+from filit_jax.training.step import gradients
+from tests import oracle, tiny
 from tools import torch_baseline, workloads
 
 
-def critic(params, vectors, images, real, labels):
+def feature_discriminator(params, vectors, images, real, labels):
     def conv(number, x):
         layer = params[f"Conv_{number}"]
         matrix = layer["kernel"].permute(0, 2, 3, 1).flatten(1)
@@ -43,47 +42,42 @@ def critic(params, vectors, images, real, labels):
     return [score(0, h), score(1, act(functional.avg_pool2d(conv(4, h), 2)))]
 
 
-def test_the_critics_losses_and_gradients_equal_pytorchs():
+def test_its_losses_and_gradients_equal_pytorchs():
     config = tiny.config(
         *("scale.size=64", "perceptual.level_weights=(1,1,1)", "runtime.precision=float32"),
         *("train.critic_weight=7", "train.perceptual_weight=10"),
     )
     model, batch = workloads.random_model(config, 4), workloads.make_batch(64, 4, 2)
     batch["lighting"] = np.float32([[1, -2, 0, 1], [0, 1, 2, -1]])
-    recipe, state, constants = pretraining.starting_point(model, config, {})
+    step_config, state, constants = workloads.step_arguments(model, config, {})
     for table in (state.d["critic"][f"classes{number}"] for number in range(2)):
         table += np.random.default_rng(0).normal(0, 0.1, table.shape)
     step = jax.pmap(
-        functools.partial(gradients, recipe), devices.AXIS, in_axes=(None, None, 0), out_axes=None
+        functools.partial(gradients, step_config),
+        devices.AXIS,
+        in_axes=(None, None, 0),
+        out_axes=None,
     )
     g, d, _, terms = jax.device_get(step(state, constants, next(devices.prefetch([batch]))))
 
-    def tensor(array):
-        return torch.tensor(np.array(array)).permute(0, 3, 1, 2)
-
-    key = jax.random.split(jax.random.fold_in(jax.random.key(0), 0))[0]
-    keys = jax.vmap(jax.random.fold_in, (None, 0))(key, np.arange(2))
-    maps = [tensor(m) for m in draw_noise(keys, model.generator_layout, 64, 64).maps]
+    real, (labels, positions, (_, maps)) = oracle.first_step(model, batch)
     trainer = torch_baseline.Trainer("factored", model, {}, learning=False)
-    real, labels = tensor(batch["photos"]) / 127.5 - 1, torch.tensor(batch["labels"]).long()
-    fake = trainer.draw(labels, tensor(batch["positions"]), (torch.tensor(batch["lighting"]), maps))
-    params, vectors = (torch_baseline.to_torch(t["critic"]) for t in (state.d, state.vectors))
+    fake = trainer.generate(labels, positions, (torch.tensor(batch["lighting"]), maps))
+    params, vectors = (torch_baseline.to_torch(t["critic"]) for t in (state.d, state.vectors["d"]))
     weights = [leaf.requires_grad_() for leaf in jax.tree.leaves(params)]
 
     def loss(images, target):
-        scores = critic(params, vectors, images, real, labels)
+        scores = feature_discriminator(params, vectors, images, real, labels)
         return sum(
             functional.binary_cross_entropy_with_logits(s, torch.full_like(s, target)) / 2
             for s in scores
         )
 
-    fooled, judged = loss(fake, 1), loss(real, 1) + loss(fake.detach(), 0)
-    assert terms["g_critic"] == pytest.approx(fooled.item(), rel=1e-4)
-    assert terms["d_critic"] == pytest.approx(judged.item(), rel=1e-4)
+    g_loss, d_loss = loss(fake, 1), loss(real, 1) + loss(fake.detach(), 0)
+    assert terms["g_critic"] == pytest.approx(g_loss.item(), rel=1e-4)
+    assert terms["d_critic"] == pytest.approx(d_loss.item(), rel=1e-4)
     for ours, total, leaves in (
-        (g, trainer.g_loss(real, fake, labels) + 7 * fooled, {n: trainer.g[n] for n in g}),
-        (d["critic"], judged, weights),
+        (g, trainer.g_loss(real, fake, labels) + 7 * g_loss, {n: trainer.g[n] for n in g}),
+        (d["critic"], d_loss, weights),
     ):
-        theirs = torch.autograd.grad(total, jax.tree.leaves(leaves))
-        ours = jax.tree.leaves(torch_baseline.to_torch(ours))
-        tiny.assert_close([x.numpy() for x in ours], [x.numpy() for x in theirs], 2e-3, 1e-5)
+        oracle.assert_same_gradient(ours, total, leaves, 2e-3)

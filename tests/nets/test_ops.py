@@ -1,0 +1,125 @@
+"""The plain operations against PyTorch, and each platform's forms against the plain ones."""
+
+import jax
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from filit_jax.nets import Ops, choose_ops
+from filit_jax.nets.layers import Conv
+from tests.tiny import assert_close
+
+FAST = {
+    "cpu training": choose_ops("float32", train=True, platform="cpu"),
+    "cpu generation": choose_ops("float32", train=False, platform="cpu"),
+    "tpu": choose_ops("float32", train=True, platform="tpu"),
+}
+
+
+def compare(ours, theirs, *arrays):
+    """Holds value and gradients equal to PyTorch's, which gets NCHW inputs and OIHW kernels."""
+    tensors = [torch.tensor(a, dtype=torch.float64, requires_grad=True) for a in arrays]
+    orders = [(0, 3, 1, 2), (3, 2, 0, 1)]
+    expected = theirs(*(t.permute(o) for t, o in zip(tensors, orders, strict=False))).permute(
+        0, 2, 3, 1
+    )
+    probe = np.random.default_rng(1).standard_normal(expected.shape, np.float32)
+    expected.backward(torch.tensor(probe))
+
+    @jax.jit
+    def both(*arrays):
+        value, pull = jax.vjp(ours, *arrays)
+        return value, *pull(probe)
+
+    for got, wanted in zip(
+        both(*arrays), (expected.detach(), *(t.grad for t in tensors)), strict=True
+    ):
+        assert_close(got, wanted.numpy(), 2e-5)
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+UNFOLDED = {
+    None: lambda x, k: functional.conv2d(x, k, padding=1),
+    "down": lambda x, k: functional.avg_pool2d(functional.conv2d(x, k, padding=1), 2),
+    "up": lambda x, k: functional.conv2d(functional.interpolate(x, scale_factor=2), k, padding=1),
+}
+
+
+@pytest.mark.parametrize("resample", UNFOLDED)
+def test_a_convolution_with_its_resampling_folded_in_equals_pytorchs(resample):
+    conv = Conv(5, 3, Ops(), resample, use_bias=False)
+    compare(
+        lambda x, kernel: conv.apply({"params": {"kernel": kernel}}, x),
+        UNFOLDED[resample],
+        normal(2, 10, 6, 3),
+        normal(3, 3, 3, 5),
+    )
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (Ops().upsample, lambda x: functional.interpolate(x, scale_factor=2)),
+        (Ops().average_pool, lambda x: functional.avg_pool2d(x, 2)),
+        (Ops().max_pool, lambda x: functional.max_pool2d(x, 2)),
+    ],
+)
+def test_resampling_equals_pytorchs(ours, theirs):
+    compare(ours, theirs, normal(2, 4, 6, 3))
+
+
+@pytest.mark.parametrize("ops", [Ops(), FAST["cpu training"]], ids=["plain", "cpu"])
+def test_tied_maxima_share_their_gradient(ops):
+    gradient = jax.grad(lambda x: ops.max_pool(x).sum())(np.ones((1, 2, 2, 1), np.float32))
+    np.testing.assert_array_equal(gradient, 0.25)
+
+
+X = normal(2, 10, 6, 4)
+WIDE = normal(1, 64, 64, 96)  # Large enough for the forms that only large layers get.
+LABELS = np.random.default_rng(0).integers(0, 6, (2, 10, 6), np.int32)
+# An operation's name, the arguments to differentiate by, and the others.
+CALLS = [
+    ("look_up", [normal(7, 4)], [LABELS]),
+    ("matmul", [X, normal(4, 5)], []),
+    ("convolve", [X, normal(3, 3, 4, 5)], [1]),
+    ("convolve", [X, normal(3, 3, 4, 5)], [0]),
+    ("convolve", [X, normal(4, 4, 4, 1)], [2]),
+    ("convolve", [X, normal(7, 7, 4, 3)], [3]),
+    ("convolve", [X, normal(3, 3, 4, 5)], [1, 2]),
+    ("convolve", [X, normal(4, 4, 4, 5)], [1, 2]),
+    ("convolve", [X[:, :9, :5], normal(4, 4, 4, 5)], [2, 2]),
+    ("convolve", [WIDE, normal(3, 3, 96, 96)], [1]),
+    ("convolve", [WIDE, normal(4, 4, 96, 192)], [1, 2]),
+    ("convolve_transposed", [X, normal(4, 4, 4, 5)], []),
+    ("convolve_transposed", [WIDE, normal(4, 4, 96, 48)], []),
+    ("pad", [X], []),
+    ("depthwise", [X, normal(3, 3, 4)], []),
+    ("box_sum", [X], []),
+    ("upsample", [X], []),
+    ("average_pool", [X], []),
+    ("max_pool", [X], []),
+]
+
+
+def test_every_operation_is_among_the_calls():
+    public = {name for name, value in vars(Ops).items() if callable(value) and name[0] != "_"}
+    assert {name for name, *_ in CALLS} == public
+
+
+@pytest.mark.parametrize(("name", "arrays", "others"), CALLS, ids=[call[0] for call in CALLS])
+def test_every_platforms_form_equals_the_plain_one_in_value_and_gradient(name, arrays, others):
+    def value_and_gradients(ops):
+        @jax.jit
+        def both(*arrays):
+            value, pull_back = jax.vjp(lambda *a: getattr(ops, name)(*a, *others), *arrays)
+            return value, *pull_back(normal(*value.shape))
+
+        return both(*arrays)
+
+    expected = value_and_gradients(Ops())
+    for ops in FAST.values():
+        assert_close(value_and_gradients(ops), expected, 2e-5)
