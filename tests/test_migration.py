@@ -1,7 +1,8 @@
 """Work that release 0.1.0 left half finished.
 
-That release made all of the fixture. Its runs were finished, to get the `pictures`, and then the
-last models and checkpoints were deleted. A picture shows a model's classes in stripes.
+That release made all of the fixture. Its runs were finished, to get `pictures/` and
+`finished.safetensors`, and then the last models and checkpoints were deleted. A picture shows
+a model's classes in stripes.
 """
 
 import json
@@ -21,7 +22,9 @@ from filit_jax.experiment.stages import plan_stages
 from filit_jax.experiment.variants import choose_variants
 from tests import tiny
 
+NARROW = ("generator.widths=(4,2)", "discriminator.widths=(2,2)", "discriminator.final_width=2")
 CONFIG = tiny.config(
+    *NARROW,
     *("baselines.blocks=1", "baselines.hidden=4", "train.steps=4", "learn.steps=4"),
     *("data.root=data", "data.base=base", "tasks.folders=('snow','sea')", "tasks.folder_shots=2"),
     "experiment.variants='filit,piggyback,fclade,spade'",
@@ -31,7 +34,9 @@ CONFIG = tiny.config(
 
 @pytest.fixture(autouse=True)
 def unpacked(tmp_path, monkeypatch):
-    shutil.unpack_archive(tiny.ROOT / "tests/fixtures/work-format-1.zip", tmp_path)
+    shutil.unpack_archive(
+        tiny.ROOT / "tests/fixtures/work-format-1.tar.xz", tmp_path, filter="data"
+    )
     monkeypatch.chdir(tmp_path)
 
 
@@ -70,13 +75,17 @@ def test_a_damaged_baseline_file_is_refused():
 def test_the_same_command_finds_its_default_work_directory_and_keeps_its_architecture():
     (begun,) = Path("paper-runs").iterdir()
     command = "train", "data/base", "--out=paper.safetensors", "--preset=paper", "--steps=4"
+    settings = [f"--set={setting}" for setting in (*tiny.SETTINGS, *NARROW)]
     for step in (2, 4):  # The second time, its newest checkpoint is of format 2.
-        errors = tiny.filit(*command, *tiny.SET, "--set=train.checkpoint_every=2").stderr
+        errors = tiny.filit(*command, *settings, "--set=train.checkpoint_every=2").stderr
         assert f"Resuming from step {step}" in errors
         assert "generator.norm_positions=False" in errors
     assert list(Path("paper-runs").iterdir()) == [begun]
     assert not json.loads((begun / "config.json").read_text())["generator"]["norm_positions"]
-    assert_draws(filit_jax.load("paper.safetensors"), "paper")
+    # Not its batch statistics, which that release measured under other noise.
+    ours, theirs = (filit_jax.load(f"{name}.safetensors") for name in ("paper", "finished"))
+    tiny.assert_close(ours.modulation["stem"], theirs.modulation["stem"], 1e-5)
+    tiny.assert_close(ours.d_variables, theirs.d_variables, 1e-4)
 
-    tiny.filit(*command, *tiny.SET, "--seed=1", "--steps=0")
+    tiny.filit(*command, *settings, "--seed=1", "--steps=0")
     assert filit_jax.load("paper.safetensors").generator.norm_positions

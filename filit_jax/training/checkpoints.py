@@ -72,11 +72,22 @@ class Checkpoints:
         options = ocp.CheckpointManagerOptions(
             preservation_policy=ocp.checkpoint_managers.LatestN(_KEPT),
             create=False,
-            cleanup_tmp_directories=True,
             enable_async_checkpointing=False,
             multiprocessing_options=self._alone,
         )
         return ocp.CheckpointManager(self._folder, options=options, item_handlers=self._handler())
+
+    def _remove_unfinished(self) -> None:
+        for path in self._folder.glob("*.orbax-checkpoint-tmp*"):
+            shutil.rmtree(path, ignore_errors=True)
+
+    def _repair_metadata(self, step: int) -> None:
+        """The manager saves nothing beside a step with damaged metadata, but does without any."""
+        path = self._folder / str(step)
+        try:
+            _ = ocp.step.Metadata(step, path).commit_timestamp
+        except Exception:  # JSON's decoder and Orbax each have errors of their own.
+            (path / "_CHECKPOINT_METADATA").unlink(missing_ok=True)
 
     def save(self, step: int, state: Any, settings: dict[str, Any]) -> None:
         """Writes a pytree of NumPy arrays. Older states go only once the new one is whole."""
@@ -89,6 +100,7 @@ class Checkpoints:
             with _without_orbax_tracebacks(), self._manager() as manager:
                 manager.save(step, args=content, force=True)
         except Exception as error:  # TensorStore reports a full disk as a ValueError.
+            self._remove_unfinished()
             raise FilitError(
                 f"{self._folder / str(step)}: cannot be written; is the disk full? "
                 f"Earlier checkpoints are untouched.\n{str(error)[:200]}"
@@ -100,8 +112,11 @@ class Checkpoints:
         Raises:
           FilitError: if it was trained under other `settings`, or every checkpoint is damaged.
         """
+        self._remove_unfinished()
         # Not from the manager, which cannot list a step whose metadata is damaged.
         steps = [int(path.name) for path in self._folder.glob("*") if path.name.isdecimal()]
+        for step in steps:
+            self._repair_metadata(step)
         damaged: list[int] = []
         for step in sorted(steps, reverse=True):
             loaded = self._load(step)

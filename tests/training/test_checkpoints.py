@@ -33,6 +33,7 @@ def workdir(tmp_path):
 DAMAGE = {
     "empty files": lambda path: path.write_bytes(b""),
     "other text": lambda path: path.write_bytes(b"[1]"),
+    "other bytes": lambda path: path.write_bytes(b"\xff\xfe{"),
     "no files": lambda path: path.unlink(),
 }
 
@@ -62,6 +63,12 @@ def test_a_damaged_checkpoint_does_not_count_among_the_two_that_are_kept(workdir
 def test_what_an_unfinished_save_left_is_removed(workdir):
     shutil.copytree(workdir / "checkpoints/2", workdir / "checkpoints/3.orbax-checkpoint-tmp")
     assert (restored_step(workdir), names(workdir)) == (2, ["1", "2"])
+
+
+def test_resuming_changes_no_sound_checkpoint(workdir):
+    before = tiny.contents(workdir)
+    assert restored_step(workdir) == 2
+    assert tiny.contents(workdir) == before
 
 
 def test_a_users_own_files_there_are_left_alone(workdir):

@@ -207,8 +207,10 @@ def test_a_task_with_the_mask_and_the_anchor_equals_pytorchs(positional, batch):
     d_loss = towards(5, real) + towards(0, fake) + 10 * over_new_pixels(gap.square().mean(1))
     assert terms["g_spill"] > 0
     assert_same_losses(terms, g_loss, d_loss)
-    tables = jax.tree.map(lambda table: table[:5], g["modulation"])
-    oracle.assert_same_gradient(tables, g_loss, trainer.g["modulation"])
+    # Only the new row trains. For the others, JAX and PyTorch differ on the gradient of |x| at 0.
+    theirs = torch.autograd.grad(g_loss, jax.tree.leaves(trainer.g["modulation"]))
+    ours = [table[4] for table in jax.tree.leaves(g["modulation"])]
+    tiny.assert_close(ours, [table[4].numpy() for table in theirs], 1e-3)
 
 
 def test_the_optimiser_is_adam_without_momentum(base):
