@@ -134,7 +134,7 @@ def _defaults() -> dict[str, Any]:
     }
 
 
-_PAPER_RECIPE = {
+_PAPER_TRAINING = {
     "steps": None,
     "g_rate": 1e-4,
     "d_rate": 4e-4,
@@ -155,14 +155,14 @@ _PAPER: dict[str, Any] = {
     "discriminator": {"widths": (128, 128, 256, 256, 512, 512), "final_width": 64},
     "perceptual": {"network": "vgg19", "level_weights": (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1.0)},
     "train": {
-        **_PAPER_RECIPE,
+        **_PAPER_TRAINING,
         "batch_size": 30,
         "lighting": False,
         "checkpoint_every": 2000,
         "preview_every": 2000,
     },
     "learn": {
-        **_PAPER_RECIPE,
+        **_PAPER_TRAINING,
         "batch_size": 10,
         "labelled_only": False,
         "anchor_weight": 0.0,
@@ -214,18 +214,11 @@ _CHOICES = {
     "runtime.precision": ("auto", "float32", "bfloat16"),
     "experiment.paper": ("", "ade20k", "coco_stuff"),
 }
-# Every other number must be 0 or more.
-_POSITIVE: tuple[str, ...] = (
-    "size",
-    "width",
-    "widths",
-    "strides",
-    "batches",
-    "shots",
-    "pictures",
-    "log_every",
+# The endings of keys whose numbers must be 1 or more. Every other number must be 0 or more.
+_POSITIVE = (
+    *("size", "width", "widths", "strides", "batches", "shots", "pictures", "seeds"),
+    *("log_every", "evaluation.every"),
 )
-_POSITIVE += ("seeds", "evaluation.every")
 _FRACTIONS = ("beta2", "ema_decay", "free_share")
 
 
@@ -268,7 +261,8 @@ def _parse(key: str, text: str, default: Any) -> Any:
 
 def override(config: ConfigDict, assignments: Iterable[str]) -> ConfigDict:
     """Returns a copy of `config` changed by `KEY=VALUE` strings such as "train.batch_size=8"."""
-    config, defaults = copy.deepcopy(config), flatten(_defaults())
+    config = copy.deepcopy(config)
+    defaults = flatten(_defaults())
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if key not in defaults or not equals:
@@ -303,16 +297,16 @@ def validate(config: ConfigDict) -> None:
             raise FilitError(f"{key} is {flat[key]!r}. Choose from {', '.join(_CHOICES[key])}.")
     for path in (*(flat[key] for key in PATH_SETTINGS), config.data.base, *config.tasks.folders):
         local_path(path)
-    strides, levels = config.generator.strides, len(config.perceptual.level_weights)
+    strides = config.generator.strides
+    levels = len(config.perceptual.level_weights)
     if len(strides) != len(config.generator.widths):
         raise FilitError("generator.strides and generator.widths need one entry for each block.")
     if strides[-1] != 1 or any(a not in (b, 2 * b) for a, b in itertools.pairwise(strides)):
         raise FilitError("generator.strides must end in 1, each the one before it or half of that.")
     if levels > 5:
         raise FilitError("perceptual.level_weights takes at most 5 entries.")
-    multiple = max(
-        strides[0], 2 ** len(config.discriminator.widths), 2 ** (levels + config.perceptual.halve)
-    )
+    halvings = levels + 1 if config.perceptual.halve else levels
+    multiple = max(strides[0], 2 ** len(config.discriminator.widths), 2**halvings)
     if config.scale.size % multiple:
         raise FilitError(f"scale.size must be a multiple of {multiple} for these networks.")
     if not 75 <= config.evaluation.size <= 1024:

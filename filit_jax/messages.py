@@ -24,7 +24,8 @@ def for_terminal(text: object) -> str:
 def quoted(text: object) -> str:
     """Returns the start of `text`, printable and in quotes."""
     text = str(text)
-    return f'"{printable(text[:60])}{"..." * (len(text) > 60)}"'
+    ellipsis = "..." if len(text) > 60 else ""
+    return f'"{printable(text[:60])}{ellipsis}"'
 
 
 def some(things: Sequence[object], shown: int = 5) -> str:

@@ -85,7 +85,8 @@ class Outputs:
 
     def file(self, path: str | Path, kind: FileKind, size: int = 0) -> Path:
         """Returns where to write a file of `size` bytes, or raises FilitError if it must not be."""
-        path, target = local_path(path), real_path(path)
+        path = local_path(path)
+        target = real_path(path)
         with writing(path):
             if os.path.lexists(target):
                 self._check_replaceable(path, target, kind)
@@ -118,7 +119,8 @@ class Outputs:
 
         Without a `kind` it may hold anything, and each file to be written needs its own check.
         """
-        path, folder = local_path(path), real_path(path)
+        path = local_path(path)
+        folder = real_path(path)
         with writing(path):
             _check_room(path, folder)
             if kind:

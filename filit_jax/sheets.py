@@ -52,11 +52,9 @@ def contact_sheet(
     width = _GAP + max(sum(tile.width + _GAP for tile in row) for row in tiles)
     pitch = _LINE + height + (_LINE if notes else 0)
     sheet = Image.new("RGB", (width, len(rows) * pitch + _GAP), "white")
-    draw, font, small = (
-        ImageDraw.Draw(sheet),
-        ImageFont.load_default(14),
-        ImageFont.load_default(12),
-    )
+    draw = ImageDraw.Draw(sheet)
+    font = ImageFont.load_default(14)
+    small = ImageFont.load_default(12)
     for index, ((caption, _), row) in enumerate(zip(rows, tiles, strict=True)):
         left, top = _GAP, index * pitch + _LINE
         draw.text((left, top - _LINE + 4), " ".join(caption.split()), fill="black", font=font)

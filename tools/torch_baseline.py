@@ -199,7 +199,11 @@ class Trainer:
     def __init__(
         self, form: str, model: Model, vgg: dict, learning: bool, device: str = "cpu"
     ) -> None:
-        self.form, self.model, self.learning = form, model, learning
+        assert isinstance(model.generator, Generator)
+        self.form = form
+        self.model = model
+        self.layout = model.generator
+        self.learning = learning
         tensors = to_torch(model.tensors(), device)
         self.g = {name: tensors[name] for name in ("params", "modulation", "batch_stats")}
         self.d, self.vectors = (
@@ -216,8 +220,7 @@ class Trainer:
 
     def generate(self, labels: Tensor, positions: Tensor, noise: Any) -> Tensor:
         """Returns fakes, normalised by the batch's statistics unless it is learning."""
-        layout = self.model.generator
-        return generate(self.form, layout, self.g, labels, positions, noise, not self.learning)
+        return generate(self.form, self.layout, self.g, labels, positions, noise, not self.learning)
 
     def _towards_labels(self, logits: Tensor, labels: Tensor) -> Tensor:
         counts = torch.bincount(labels.flatten(), minlength=len(self.model.classes))
@@ -251,7 +254,7 @@ class Trainer:
 
     def step(self, real: Tensor, labels: Tensor, positions: Tensor) -> None:
         """Updates the generator, and then the discriminator on new fakes."""
-        layout = self.model.generator
+        layout = self.layout
         device = labels.device
         mixed_precision = torch.autocast(device.type, torch.bfloat16, enabled=device.type != "cpu")
         with mixed_precision:

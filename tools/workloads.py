@@ -44,9 +44,7 @@ def random_vgg(config: ConfigDict) -> dict:
     section = config.perceptual
     vgg = VGG(VGG_DEPTHS[section.network], len(section.level_weights))
     images = np.zeros((1, 16, 16, 3), np.float32)
-    return initial.init_variables(lambda key: vgg.init(key, images), np.random.default_rng(0))[
-        "params"
-    ]
+    return initial.init_params(vgg, np.random.default_rng(0), images)
 
 
 def make_batch(size: int, classes: int, count: int) -> dict[str, np.ndarray]:
@@ -127,7 +125,7 @@ def torch_job(
     def once() -> None:
         if job == "generate":
             with torch.no_grad(), torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
-                noise = torch_baseline.random_noise(model.generator, labels[:1])
+                noise = torch_baseline.random_noise(trainer.layout, labels[:1])
                 trainer.generate(labels[:1], positions[:1], noise).cpu()
         else:
             trainer.step(real, labels, positions)

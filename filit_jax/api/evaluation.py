@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from filit_jax.api.settings import runtime_of
 from filit_jax.config import input_files, resolve
-from filit_jax.data.classes import class_key, rows_by_name
+from filit_jax.data.classes import class_key, rows_by_name, union
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.scale import Scale
 from filit_jax.data.views import spread
@@ -55,15 +55,8 @@ def make_evaluator(
     """Returns an evaluator without a segmenter. It loads Inception, so make it before long work."""
     section = config.evaluation
     embedder = Embedder(section.inception, section.size)
-    return Evaluator(
-        embedder,
-        None,
-        scale,
-        tuple(classes),
-        new,
-        section.crops,
-        precision=config.runtime.precision,
-    )
+    precision = config.runtime.precision
+    return Evaluator(embedder, None, scale, tuple(classes), new, section.crops, precision=precision)
 
 
 def training_scorer(
@@ -77,16 +70,11 @@ def training_scorer(
     real = evaluator.observe(photos, None, "real", thorough=False)
 
     def scores(model: Model) -> dict[str, float]:
-        drawn = evaluator.observe(photos, model, "drawn", thorough=False)
-        found = score(real, drawn, evaluator.new)["all"]
+        fake = evaluator.observe(photos, model, "drawn", thorough=False)
+        found = score(real, fake, evaluator.new)["all"]
         return {evaluator.protocol["names"][key]: found[key] for key in ("frechet", "kid")}
 
     return scores
-
-
-def _lacking(model: Model, data: Dataset) -> np.ndarray:
-    """Returns bool [classes]: those of the data's that have pixels and that the model lacks."""
-    return (rows_by_name(data.classes, model.classes) < 0) & (data.pixels.sum(axis=0) > 0)
 
 
 def check_export(outputs: Outputs, export: Path, test: Dataset) -> None:
@@ -142,7 +130,7 @@ def evaluate(
     export = local_path(export) if export else None
     if export:
         check_export(Outputs(*input_files(config), force=force), export, test)
-    if unknown := [quoted(test.classes[row]) for row in np.flatnonzero(_lacking(model, test))]:
+    if unknown := [quoted(name) for name in test.shown_but_not_in(model.classes)]:
         raise FilitError(
             f"The model has no class {some(unknown)}. If it learned them with --prefix, "
             "give the same one."
@@ -152,8 +140,7 @@ def evaluate(
     _warn_of_namesakes(model, test)
     photos = test.select(range(0, len(test), 2)) if train is None else train
     skipped = [pair.name for pair in photos.pairs] if train is None else []
-    extra = np.flatnonzero(rows_by_name(test.classes, photos.classes) < 0)
-    classes = (*photos.classes, *(test.classes[row] for row in extra))
+    classes = union(photos.classes, test.classes)
     new = rows_by_name(classes, model.classes) >= model.base_rows
     evaluator = make_evaluator(config, model.scale, classes, new)
     folder = cache_folder("segmenters")
@@ -164,7 +151,8 @@ def evaluate(
     scores = score(real, evaluator.observe(test, model, "drawn"), new)
     scores["ceiling"] = evaluator.ceiling(real)
     if before:
-        old = test.select(np.flatnonzero(test.pixels[:, _lacking(before, test)].sum(axis=1) == 0))
+        lacking = rows_by_name(test.classes, before.classes) < 0
+        old = test.select(np.flatnonzero(test.pixels[:, lacking].sum(axis=1) == 0))
         if not len(old):
             raise FilitError("Every map shows a class that the earlier model lacks.")
         photos_seen = evaluator.observe(old, None, "real", thorough=False)

@@ -21,15 +21,7 @@ from filit_jax.training.workdir import FINGERPRINT, checkpoint_settings, fingerp
 from filit_jax.weights.perceptual import with_source
 
 Networks = tuple[LabelToImage, Network, Perceptual]
-_TRAINING_SECTIONS = (
-    "edition",
-    "seed",
-    "scale.",
-    "generator.",
-    "discriminator.",
-    "perceptual.",
-    "train.",
-)
+_RECORDED = ("edition", "seed", "scale", "generator", "discriminator", "perceptual", "train")
 # These change a run's length or what it writes, and not its state after a given step.
 _FREE = ("steps", "epochs", "_every", "statistics_batches", "perceptual.weights")
 _ADDITIONS = ("critic_weight", "lighting", "labelled_only", "anchor_weight", "surround")
@@ -62,12 +54,8 @@ def perceptual_of(config: ConfigDict) -> Perceptual:
 
 def networks_of(config: ConfigDict, generator: type[Generator] | None = None) -> Networks:
     """Returns FILIT's networks. A subclass of `Generator` may take the place of its own."""
-    generator = generator or Generator
-    return (
-        generator(**config.generator),
-        Discriminator(**config.discriminator),
-        perceptual_of(config),
-    )
+    kind = generator or Generator
+    return kind(**config.generator), Discriminator(**config.discriminator), perceptual_of(config)
 
 
 def filit_of(networks: Networks, section: ConfigDict, **options: Any) -> Filit:
@@ -109,7 +97,7 @@ def training_settings(dataset: Dataset, config: ConfigDict) -> dict[str, Any]:
     settings = {
         key: value
         for key, value in flatten(config).items()
-        if key.startswith(_TRAINING_SECTIONS) and not key.endswith(_FREE)
+        if key.startswith(_RECORDED) and not key.endswith(_FREE)
     }
     return settings | {FINGERPRINT: fingerprint(dataset)}
 

@@ -21,13 +21,7 @@ from filit_jax.nets import Generator
 from filit_jax.outputs import Outputs
 from filit_jax.readers.reading import as_dataset
 from filit_jax.tensors import digest
-from filit_jax.training.pretraining import (
-    Scoring,
-    base_classes,
-    initial_model,
-    pretrain,
-    warm_start,
-)
+from filit_jax.training.pretraining import Scoring, initial_model, pretrain, warm_start
 from filit_jax.training.step import ExtraLoss
 from filit_jax.training.task import learn_task
 from filit_jax.training.trainer import Plan, Progress
@@ -85,7 +79,7 @@ def train(
 
     schedule = settings.schedule_of(config, "train")
     method = settings.filit_of(networks, config.train)
-    model = initial_model(method, base_classes(dataset), Scale(**config.scale), config.seed)
+    model = initial_model(method, dataset, Scale(**config.scale), config.seed)
     if start is not None:
         model = warm_start(model, start)
     check_storable(model)

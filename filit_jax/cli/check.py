@@ -16,7 +16,7 @@ _SHOWN = 20
 
 
 def check(
-    data: Annotated[Path, typer.Argument(help="A folder or a zip of photos and labels.")],
+    data: options.Data,
     model: Annotated[
         Path | None, typer.Option(help="Say which classes are new to this model.")
     ] = None,
@@ -24,7 +24,7 @@ def check(
         Path | None, typer.Option(metavar="SHEET.png", help="Draw a sheet of named overlays.")
     ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
-    prefix: Annotated[str | None, typer.Option(help="Read class names as PREFIX/name.")] = None,
+    prefix: options.Prefix = None,
     force: options.Force = False,
 ) -> None:
     """Count a data set's pairs, classes and pixels, and list its problems."""
@@ -56,12 +56,8 @@ def check(
         "warnings": list(dict.fromkeys(w for each in parts.values() for w in each.warnings)),
     }
     if known is not None:
-        from filit_jax.data.classes import rows_by_name
-
         # The first part is the one that `filit learn` reads.
-        names, pixels = datasets[0].classes, datasets[0].pixels.sum(axis=0)
-        lacking = (rows_by_name(names, known) < 0) & (pixels > 0)
-        report["new_classes"] = [name for name, new in zip(names, lacking, strict=True) if new]
+        report["new_classes"] = datasets[0].shown_but_not_in(known)
     if out and len(datasets[0]):
         from filit_jax.readers.overlays import overlay_sheet
         from filit_jax.sheets import save_png

@@ -22,7 +22,8 @@ def parse_choices(
 
     wanted: dict[str, str] = {}
     for choice in choices:
-        given, other = choice, ""
+        given = choice
+        other = ""
         if not find(choice):  # A class's own name may hold "=".
             given, _, other = choice.partition("=")
         name = find(given) or with_prefix([given.strip()], prefix)[0]

@@ -25,10 +25,9 @@ def pack(
 ) -> None:
     """Write learned classes to a small file, to share."""
     from filit_jax.model import container, packs
-    from filit_jax.model.file import load
 
     container.check_output(options.outputs(force, models=[model]), out, "pack")
-    packed = packs.pack(load(model), [*names, *(more or ())])
+    packed = packs.pack(model, [*names, *(more or ())])
     packs.save_pack(packed, out, force=force)
     say(f"Wrote {out}: {', '.join(packed.classes)}; {out.stat().st_size:,} bytes.")
 
@@ -67,7 +66,8 @@ def forget(
     from filit_jax.model.file import load, save
 
     container.check_output(options.outputs(force, models=[model]), out, "model")
-    loaded, names = load(model), [*names, *(more or ())]
+    loaded = load(model)
+    names = [*names, *(more or ())]
     traces = editing.influenced(loaded, names)
     save(editing.forget(loaded, names), out, force=force)
     erased = [loaded.class_info[row].name for row in loaded.rows_of(names)]
@@ -87,10 +87,10 @@ def blend(
 ) -> None:
     """Mix two classes into a new one."""
     from filit_jax.model import container, editing
-    from filit_jax.model.file import load, save
+    from filit_jax.model.file import save
 
     container.check_output(options.outputs(force, models=[model]), out, "model")
-    grown = editing.blend(load(model), first, second, name, weight)
+    grown = editing.blend(model, first, second, name, weight)
     save(grown, out, force=force)
     say(f"Wrote {out}, which adds {grown.classes[-1]}.")
 
@@ -101,9 +101,8 @@ def verify(
 ) -> None:
     """Show which classes two models draw identically. Fails if a shared class differs."""
     from filit_jax.model.editing import compare
-    from filit_jax.model.file import load
 
-    result = compare(load(first), load(second))
+    result = compare(first, second)
     titles = ("Identical", "Different", f"Only in {first}", f"Only in {second}")
     for title, names in zip(titles, result, strict=True):
         if names:

@@ -10,9 +10,7 @@ from filit_jax.cli.reporting import say
 
 
 def demo(
-    out: Annotated[Path, typer.Option(help="The folder for its data, models and picture.")] = Path(
-        "demo"
-    ),
+    out: Annotated[Path, typer.Option(help="For its data, models and picture.")] = Path("demo"),
     settings: options.Settings = None,
     force: options.Force = False,
 ) -> None:

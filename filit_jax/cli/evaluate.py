@@ -42,10 +42,11 @@ def evaluate(
     from filit_jax.experiment.report.tables import model_table
     from filit_jax.model.file import load
 
-    loaded, earlier = load(model), load(before) if before else None
-    train, test = None, read_dataset(data, prefix=prefix)
-    if "test" in parts_of(data):
-        train, test = test, read_dataset(data, part="test", prefix=prefix)
+    loaded = load(model)
+    earlier = load(before) if before else None
+    is_split = "test" in parts_of(data)
+    train = read_dataset(data, prefix=prefix) if is_split else None
+    test = read_dataset(data, part="test" if is_split else "train", prefix=prefix)
     export = out / "export" if out and config.evaluation.export else None
     if export:
         evaluation.check_export(outputs, export, test)

@@ -66,22 +66,26 @@ def generate(
 
     maps = read_label_maps(labels, classes=classes, prefix=prefix)
     scenes = read_label_maps(onto) if onto else None
-    loaded, how = load(model), {"native": native, "precision": precision}
+    loaded = load(model)
+    generate_options = {"native": native, "precision": precision}
     chosen = parse_choices(choices or (), maps.classes, prefix)
     match = ClassMatch(loaded, maps.classes, chosen, only_chosen=bool(onto), warn_of_namesakes=True)
-    written = kept = failed = 0
+    counts = {"written": 0, "kept": 0, "failed": 0}
     with contextlib.ExitStack() as stack:
         folder: Folder = PictureFolder(outputs, out)
         if dataset:
-            folder = stack.enter_context(open_synthetic_folder(outputs, out, loaded, how))
-        painter = FolderWriter(loaded, folder, seed or 0, variations, how, scenes)
+            folder = stack.enter_context(
+                open_synthetic_folder(outputs, out, loaded, generate_options)
+            )
+        writer = FolderWriter(loaded, folder, seed or 0, variations, generate_options, scenes)
         for label_map in maps.maps:
             try:
-                for fresh in painter.draw(label_map, match):
-                    written, kept = written + fresh, kept + (not fresh)
+                for is_new in writer.write(label_map, match):
+                    counts["written" if is_new else "kept"] += 1
             except FilitError as error:
                 say_error(error)
-                failed += 1
+                counts["failed"] += 1
+    written, kept, failed = counts.values()
     already = f"{kept} already there, " if kept else ""
     say(f"{len(maps.maps)} read, {written} written, {already}{failed} failed.")
     if failed:

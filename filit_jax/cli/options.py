@@ -83,7 +83,7 @@ def some_settings(
     config = configs.override(configs.preset(preset), settings or ())
     for setting in settings or ():
         if not setting.strip().startswith(keys):
-            listed = ", ".join(key + "*" * key.endswith(".") for key in keys)
+            listed = ", ".join(f"{key}*" if key.endswith(".") else key for key in keys)
             raise FilitError(f"{setting}: {command} takes only {listed}.")
     configs.validate(config)
     return config

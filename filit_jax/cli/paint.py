@@ -57,5 +57,5 @@ def paint(
         say(f"Painting at {address} (Ctrl-C stops it).")
         if browser and sys.stdout.isatty():
             webbrowser.open(address)
-        # On this thread, whose memory `tune_process` has made quick to reuse.
+        # Training runs on the main thread, because `tune_process` speeds up only its allocations.
         session.teach_forever()

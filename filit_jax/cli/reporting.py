@@ -1,4 +1,4 @@
-"""How a command speaks: its log on standard error, and mistakes without a traceback."""
+"""A command's output: its log on standard error, and mistakes without a traceback."""
 
 import contextlib
 import logging
@@ -33,7 +33,8 @@ class _Lines(logging.Handler):
 @contextlib.contextmanager
 def reported() -> Iterator[None]:
     """Prints the package's log, and turns a mistake into a message and an exit status."""
-    logger, handler = logging.getLogger("filit_jax"), _Lines()
+    logger = logging.getLogger("filit_jax")
+    handler = _Lines()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False

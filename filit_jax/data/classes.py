@@ -28,6 +28,12 @@ def rows_by_name(names: Sequence[str], classes: Sequence[str]) -> np.ndarray:
     return np.array([rows.get(class_key(name), -1) for name in names], np.int32)
 
 
+def union(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
+    """Returns the names in `first`, and then those of `second` that it lacks."""
+    known = set(map(class_key, first))
+    return (*first, *(name for name in second if class_key(name) not in known))
+
+
 def with_prefix(names: Sequence[str], prefix: str | None) -> tuple[str, ...]:
     """Reads every name but "unlabelled" as `prefix/name`."""
     if not prefix:
@@ -53,7 +59,7 @@ def clean_name(name: object, source: object) -> str:
 
 
 class ClassTable:
-    """Numbers class names as they come, with "unlabelled" at 0. Equal names share a number."""
+    """Gives each class name the next index, with "unlabelled" at 0. Equal names share an index."""
 
     def __init__(self) -> None:
         self.names = [UNLABELLED]

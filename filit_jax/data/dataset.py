@@ -72,13 +72,12 @@ class _SourcePair:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class _RelabelledPair:
-    pair: Pair
-    table: np.ndarray
+class DerivedPair:
+    """Another pair under this `name`, with any `table` applied to its labels."""
 
-    @property
-    def name(self) -> str:
-        return self.pair.name
+    name: str
+    pair: Pair
+    table: np.ndarray | None = None
 
     @property
     def checksum(self) -> int:
@@ -88,7 +87,8 @@ class _RelabelledPair:
         return self.pair.photo()
 
     def labels(self) -> np.ndarray:
-        return self.table[self.pair.labels()]
+        labels = self.pair.labels()
+        return labels if self.table is None else self.table[labels]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -139,7 +139,8 @@ class Dataset:
         if len(set(rows.tolist())) < len(rows):
             twice = table.names[np.bincount(rows).argmax()]
             raise FilitError(f"classes: {quoted(twice)} is listed twice.")
-        pairs, counts = [], []
+        pairs = []
+        counts = []
         for index in range(len(source)):
             pair = _SourcePair(source, index, (photo, labels), rows)
             pixels, indices = pair.arrays()
@@ -151,6 +152,11 @@ class Dataset:
             counts.append(sparse.csr_array(count[None]))
         names = tuple(table.names)
         return cls(names, tuple(pairs), sparse.vstack(counts, format="csr"), mirror_pairs(names))
+
+    def shown_but_not_in(self, classes: Sequence[str]) -> list[str]:
+        """Returns the names that have pixels here and that `classes` lacks."""
+        lacking = (rows_by_name(self.classes, classes) < 0) & (self.pixels.sum(axis=0) > 0)
+        return [self.classes[row] for row in np.flatnonzero(lacking)]
 
     def select(self, indices: Iterable[int]) -> "Dataset":
         """Keeps the pairs at `indices`, in that order."""
@@ -174,7 +180,7 @@ class Dataset:
         new = {old: classes[row] for old, row in zip(self.classes, table, strict=True)}
         return Dataset(
             tuple(classes),
-            tuple(_RelabelledPair(pair, table) for pair in self.pairs),
+            tuple(DerivedPair(pair.name, pair, table) for pair in self.pairs),
             self.pixels @ merge,
             tuple((new[left], new[right]) for left, right in self.mirrors),
         )

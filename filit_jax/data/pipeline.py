@@ -58,12 +58,15 @@ class Crops:
         if self.flips is not None and random.random() < 0.5:
             mirrored = self.flips[labels[:, ::-1]]
             if not self.focus or np.isin(mirrored, self.focus).any():
-                photo, labels = photo[:, ::-1], mirrored
-        low, high = np.zeros(2, int), np.subtract(labels.shape, self.size)
+                photo = photo[:, ::-1]
+                labels = mirrored
+        low = np.zeros(2, int)
+        high = np.subtract(labels.shape, self.size)
         if self.focus:
             row = random.choice(np.intersect1d(labels, self.focus))
             pixel = random.choice(np.argwhere(labels == row))
-            low, high = np.maximum(low, pixel - self.size + 1), np.minimum(high, pixel)
+            low = np.maximum(low, pixel - self.size + 1)
+            high = np.minimum(high, pixel)
         top, left = random.integers(low, high, endpoint=True)
         window = np.s_[top : top + self.size, left : left + self.size]
         # After the flip and before the crop, so that a cut object keeps its true centre.

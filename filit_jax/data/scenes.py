@@ -29,7 +29,8 @@ class _Canvas:
         self.labels = np.zeros((_HEIGHT, _WIDTH), np.uint8)
 
     def paint(self, value: int, where: np.ndarray, colours: np.ndarray) -> None:
-        self.labels[where], self.photo[where] = value, colours[where]
+        self.labels[where] = value
+        self.photo[where] = colours[where]
 
     def grain(self, tall: float, wide: float) -> np.ndarray:
         """Noise of deviation 1 whose blobs are about `tall` by `wide` pixels."""
@@ -54,7 +55,8 @@ class _Canvas:
     def mountains(self, horizon: float) -> None:
         below = np.full(_Y.shape, -1.0)
         for _ in range(self.random.integers(1, 4)):
-            peak, top = self.random.uniform(0, _WIDTH), horizon - self.random.uniform(28, 48)
+            peak = self.random.uniform(0, _WIDTH)
+            top = horizon - self.random.uniform(28, 48)
             depth = self.skyline(top, 1.5, 2) - self.random.uniform(0.6, 1) * np.abs(_X - peak)
             light = 0.5 - 0.25 * np.tanh((_X - peak) / 4) + 0.16 * self.grain(3, 1.2)
             rock = _blend((62, 70, 100), (160, 156, 166), light)
@@ -89,8 +91,10 @@ class _Canvas:
         )
 
     def tree(self, foot: float, maple: bool) -> None:
-        x, size = self.random.uniform(8, _WIDTH - 8), foot / _HEIGHT * self.random.uniform(15, 22)
-        value, centre = _MAPLE if maple else _TREE, foot - 1.45 * size
+        x = self.random.uniform(8, _WIDTH - 8)
+        size = foot / _HEIGHT * self.random.uniform(15, 22)
+        value = _MAPLE if maple else _TREE
+        centre = foot - 1.45 * size
         trunk = (np.abs(_X - x) < 0.6 + size / 10) & (centre < _Y) & (foot > _Y)
         self.paint(value, trunk, _blend((44, 30, 22), (96, 68, 44), 0.5 - (_X - x) / 4))
         crown = np.hypot(_X - x, _Y - centre) / size + 0.08 * self.grain(2, 2) < 1
@@ -104,7 +108,8 @@ def landscape(random: np.random.Generator, extra: str = "") -> tuple[np.ndarray,
 
     Only a scene whose `extra` is "lavender" or "maple" shows that class.
     """
-    canvas, horizon = _Canvas(random), random.uniform(56, 70)
+    canvas = _Canvas(random)
+    horizon = random.uniform(56, 70)
     canvas.sky(horizon)
     if random.random() < 0.8:
         canvas.mountains(horizon)

@@ -46,15 +46,16 @@ def shot_views(shots: Dataset, new_rows: Sequence[int], scale: Scale, zoom: bool
     """Returns views that each show a class in `new_rows`. Each photo is decoded once.
 
     With `zoom`, a class that is too small at `scale` in most of its photos gets a close-up from
-    each of them. So does a small object in a photo that would otherwise teach nothing.
+    each of them. So does a small object in a photo that would otherwise show no new class.
     """
     new = np.asarray(new_rows)
     pixels = shots.pixels[:, new].toarray()
     totals = np.asarray(shots.pixels.sum(axis=1)).reshape(-1, 1)
-    # By share of the photo, which is known without decoding and is no larger than that of a crop.
+    # The share of the whole photo stands in for that of a crop, since it needs no decoding.
     small = (pixels > 0) & (pixels < _TOO_SMALL * totals)
     mostly_small = 2 * small.sum(0) > (pixels > 0).sum(0)
-    views, zoomed = [], np.zeros(len(new), int)
+    views = []
+    zoomed = np.zeros(len(new), int)
     for index in np.flatnonzero(pixels.any(1)):
         pair = shots.pairs[index]
         photo, labels = pair.photo(), pair.labels()

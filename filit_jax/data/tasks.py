@@ -2,13 +2,12 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from filit_jax.data.classes import rows_by_name
-from filit_jax.data.dataset import Dataset, Pair
+from filit_jax.data.classes import rows_by_name, union
+from filit_jax.data.dataset import Dataset, DerivedPair, Pair
 from filit_jax.errors import FilitError
 from filit_jax.messages import counted, quoted
 
@@ -29,39 +28,6 @@ class Split:
     base_train: Dataset
     base_test: Dataset
     tasks: tuple[Task, ...]
-    seed: int
-
-    def to_json(self) -> dict[str, Any]:
-        """Returns the names of the pairs in each set."""
-
-        def names(dataset: Dataset) -> list[str]:
-            return [pair.name for pair in dataset.pairs]
-
-        return {
-            "seed": self.seed,
-            "base_train": names(self.base_train),
-            "base_test": names(self.base_test),
-            "tasks": [
-                {"name": task.name, "shots": names(task.shots), "test": names(task.test)}
-                for task in self.tasks
-            ],
-        }
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class _RenamedPair:
-    name: str
-    pair: Pair
-
-    @property
-    def checksum(self) -> int:
-        return self.pair.checksum
-
-    def photo(self) -> np.ndarray:
-        return self.pair.photo()
-
-    def labels(self) -> np.ndarray:
-        return self.pair.labels()
 
 
 def split_tasks(
@@ -76,8 +42,8 @@ def split_tasks(
 ) -> Split:
     """Makes a task of each class. A photo belongs to the last task whose class it shows.
 
-    A task draws on both parts, trains on `shots` of its photos and is tested on the rest. With one
-    seed, fewer shots are a subset of more.
+    A task takes its photos from both parts, trains on `shots` of them and is tested on the rest.
+    With one seed, fewer shots are a subset of more.
 
     Args:
       train: the training part, or all the data.
@@ -118,38 +84,38 @@ def split_tasks(
             f"No photo is left to train the base: {len(base)} show no task's class, "
             f"and {len(held)} of those are for testing."
         )
-    drawn = [
+    shots_and_rest = [
         np.split(shuffled(np.flatnonzero(owner == n), row), [shots])
         for n, row in enumerate(rows, 1)
     ]
-    all_shots = origins[[i for first, _ in drawn for i in first]]
+    all_shots = origins[[i for chosen, _ in shots_and_rest for i in chosen]]
 
     names = [name for row, name in enumerate(pool.classes) if row not in rows]
     seen = np.concatenate([origins[kept], all_shots])
     base_sets = subset(kept, names), subset(held[~np.isin(origins[held], seen)], names)
     tasks = []
-    for row, (first, rest) in zip(rows, drawn, strict=True):
-        name, unseen = pool.classes[row], rest[~np.isin(origins[rest], all_shots)]
+    for row, (chosen, rest) in zip(rows, shots_and_rest, strict=True):
+        name = pool.classes[row]
+        unseen = rest[~np.isin(origins[rest], all_shots)]
         if not len(unseen):
             raise FilitError(
-                f"The task {quoted(name)} has {counted(len(first) + len(rest), 'photo')} that no "
+                f"The task {quoted(name)} has {counted(len(chosen) + len(rest), 'photo')} that no "
                 f"later task takes, too few for {counted(shots, 'shot')} and a test."
             )
         names.append(name)
-        tasks.append(Task(name, subset(first, names), subset(unseen, names)))
-    return Split(*base_sets, tuple(tasks), seed)
+        tasks.append(Task(name, subset(chosen, names), subset(unseen, names)))
+    return Split(*base_sets, tuple(tasks))
 
 
 def _pooled(train: Dataset, test: Dataset | None) -> Dataset:
     if test is None:
         return train
     if test.classes != train.classes:
-        lacking = rows_by_name(test.classes, train.classes) < 0
-        names = (*train.classes, *(n for n, new in zip(test.classes, lacking, strict=True) if new))
+        names = union(train.classes, test.classes)
         train, test = train.in_rows_of(names), test.in_rows_of(names)
     pairs: Sequence[Pair] = test.pairs
     if {pair.name for pair in train.pairs} & {pair.name for pair in pairs}:
-        pairs = [_RenamedPair(f"test/{pair.name}", pair) for pair in pairs]
+        pairs = [DerivedPair(f"test/{pair.name}", pair) for pair in pairs]
     pixels = sparse.vstack([train.pixels, test.pixels], format="csr")
     return Dataset(train.classes, (*train.pairs, *pairs), pixels, train.mirrors)
 

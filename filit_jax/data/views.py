@@ -48,7 +48,9 @@ def view_of(photo: np.ndarray, labels: np.ndarray, scale: Scale) -> View:
 
 class _DatasetViews:
     def __init__(self, dataset: Dataset, scale: Scale, folder: Path) -> None:
-        self._pairs, self._scale, self._folder = dataset.pairs, scale, folder
+        self._pairs = dataset.pairs
+        self._scale = scale
+        self._folder = folder
         self._room = _SHARE_OF_DISK * shutil.disk_usage(folder).free
 
     def __len__(self) -> int:
@@ -62,7 +64,7 @@ class _DatasetViews:
         pair = self._pairs[index]
         photo = pair.photo()
         view = view_of(photo, pair.labels(), self._scale)
-        # By index, so that worker processes need no shared count of what they have kept.
+        # The space used is estimated from the index, so worker processes need no shared counter.
         fits = (index + 1) * (view.photo.nbytes + view.labels.nbytes) <= self._room
         if fits and photo.size >= _WORTH_KEEPING * view.photo.size:
             self._keep(view, path)

@@ -26,7 +26,7 @@ def frechet(a: np.ndarray, b: np.ndarray) -> float:
 
 
 def _kernel_terms(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Returns [N, N]: each ordered pair's term of the estimate, and 0 where a row meets itself."""
+    """Returns [N, N]: each ordered pair's term of the estimate, and 0 on the diagonal."""
     a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
     within_a, within_b, across = (
         (x @ y.T / x.shape[1] + 1) ** 3 for x, y in ((a, a), (b, b), (a, b))
@@ -49,7 +49,8 @@ def kid(a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
 
     A subset has 1,000 rows, or half of them: subsets of all the rows would show no spread.
     """
-    size, random = min(_LARGEST_SUBSET, len(a) // 2), np.random.default_rng(0)
+    size = min(_LARGEST_SUBSET, len(a) // 2)
+    random = np.random.default_rng(0)
     subsets = [random.choice(len(a), size, replace=False) for _ in range(_SUBSETS)]
     if size < _LARGEST_SUBSET:
         terms = _kernel_terms(a, b)

@@ -16,7 +16,7 @@ from filit_jax.data.scale import Scale, resize_labels, resize_photo
 from filit_jax.evaluation.features import Embedder
 from filit_jax.evaluation.objects import object_boxes
 from filit_jax.evaluation.observation import Observation, Part, Scores, segmentation_scores
-from filit_jax.evaluation.segmentation import Segmenter, tally
+from filit_jax.evaluation.segmentation import Segmenter, confusion_counts
 from filit_jax.files import cache_folder
 from filit_jax.model.model import Model
 from filit_jax.nets.platforms import choose_ops
@@ -86,7 +86,7 @@ class Evaluator:
             "new": segmentation_scores(real, self.new),
         }
 
-    def _cuts(
+    def _crops(
         self, name: str, labels: np.ndarray, picture: np.ndarray, thorough: bool
     ) -> Iterator[tuple[Part, int, np.ndarray]]:
         yield Part.WHOLE, 0, picture
@@ -111,14 +111,16 @@ class Evaluator:
           place: the pictures' folder within an export.
           thorough: also cut out the objects, and draw each map with a second seed.
         """
-        parts, hashes, seconds = [], [], []
-        tallies = np.zeros((3, len(self.classes)), np.int64)
+        segmenter = self.segmenter
+        parts = []
+        hashes = []
+        seconds = []
+        confusion = np.zeros((3, len(self.classes)), np.int64)
         changes = np.zeros((len(data), 2, 2))
 
         def pictures() -> Iterator[np.ndarray]:
-            for index, pair in enumerate(
-                track(f"Scoring {place}", data.in_rows_of(self.classes).pairs)
-            ):
+            pairs = data.in_rows_of(self.classes).pairs
+            for index, pair in enumerate(track(f"Scoring {place}", pairs)):
                 labels = pair.labels()
                 labels = resize_labels(labels, self.scale.shape(*labels.shape))
                 start = time.perf_counter()
@@ -129,29 +131,26 @@ class Evaluator:
                 seconds.append(time.perf_counter() - start)
                 hashes.append(hashlib.sha256(picture.tobytes()).digest()[:8])
                 if model and thorough:
-                    change = np.abs(
-                        self.generate(model, labels, 1, pair.name).astype(int) - picture
-                    ).mean(-1)
+                    second = self.generate(model, labels, 1, pair.name)
+                    change = np.abs(second.astype(int) - picture).mean(-1)
                     changes[index] = [(c.sum(), c.size) for c in (change, change[self.new[labels]])]
                 if self.export:
                     save_png(self.export / "pictures" / place / f"{pair.name}.png", picture, SCORED)
                     if not model:
                         path = self.export / "maps" / place / f"{pair.name}.png"
                         save_png(path, colour_labels(labels), SCORED)
-                found = (
-                    self.segmenter.segment(place, pair.name, picture) if self.segmenter else None
-                )
+                found = segmenter.segment(place, pair.name, picture) if segmenter else None
                 if found is not None:
-                    tallies[:] += tally(labels, found, len(self.classes))
-                for part, row, cut in self._cuts(pair.name, labels, picture, thorough):
+                    confusion[:] += confusion_counts(labels, found, len(self.classes))
+                for part, row, crop in self._crops(pair.name, labels, picture, thorough):
                     parts.append((part, row))
-                    yield cut
+                    yield crop
 
         cache = self.cache if model else cache_folder("features") / "photos.sqlite"
         return Observation(
             self.embedder.embed(pictures(), cache),
             np.array(parts, np.int32).reshape(-1, 2),
-            tallies[None],
+            confusion[None],
             np.frombuffer(b"".join(hashes), np.uint64),
             np.array(seconds),
             changes,

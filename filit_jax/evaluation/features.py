@@ -25,9 +25,9 @@ def resize_bilinearly(picture: np.ndarray, size: int) -> np.ndarray:
     resized = picture.astype(np.float32)
     for _ in range(2):
         length = len(resized)
-        places = np.clip((np.arange(size) + 0.5) * length / size - 0.5, 0, length - 1)
-        low = places.astype(int)
-        share = (places - low).astype(np.float32)[:, None, None]
+        sources = np.clip((np.arange(size) + 0.5) * length / size - 0.5, 0, length - 1)
+        low = sources.astype(int)
+        share = (sources - low).astype(np.float32)[:, None, None]
         resized = (1 - share) * resized[low] + share * resized[np.minimum(low + 1, length - 1)]
         resized = resized.swapaxes(0, 1)
     return resized
@@ -64,16 +64,18 @@ class Embedder:
     """Inception from a hub name or a file, looking at pictures of `size` x `size`.
 
     Attributes:
-      suffix: what sets its scores' names apart from the standard ones; empty only for those.
+      suffix: added to its scores' names, as in "FID-tv"; empty only for the standard protocol.
       protocol: all that decides a feature.
     """
 
     def __init__(self, source: str, size: int) -> None:
         weights = load_inception(source)
-        self._fid, self._params, self._size = weights.fid, jax.device_put(weights.params), size
+        self._fid = weights.fid
+        self._params = jax.device_put(weights.params)
+        self._size = size
         kind = "" if weights.canonical else "other" if weights.fid else "tv"
         kind += "" if size == _STANDARD_SIZE else str(size)
-        self.suffix = kind and f"-{kind}"
+        self.suffix = f"-{kind}" if kind else ""
         self.protocol = {
             "network": "Inception v3, " + ("the FID variant" if weights.fid else "torchvision's"),
             "canonical_weights": weights.canonical,
@@ -87,7 +89,8 @@ class Embedder:
 
         `cache` is a file that keeps features under their pictures' hashes.
         """
-        keys, found = [], dict[bytes, bytes]()
+        keys = []
+        found: dict[bytes, bytes] = {}
         waiting: dict[bytes, np.ndarray] = {}
         with _store(cache) as store:
 

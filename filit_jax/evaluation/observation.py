@@ -1,4 +1,4 @@
-"""What is kept of a set of pictures once they have been looked at, and the scores that follow."""
+"""The features and counts that are measured on a set of pictures, and their scores."""
 
 import enum
 from collections.abc import Sequence
@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from filit_jax.evaluation.distances import frechet, kid
-from filit_jax.evaluation.segmentation import overlap
+from filit_jax.evaluation.segmentation import miou_and_accuracy
 
 Scores = dict[str, Any]
 
 
 class Part(enum.IntEnum):
-    """What a row of features is of."""
+    """The part of a picture that a row of features comes from."""
 
     WHOLE = 0
-    NEW_PIXELS = 1  # The picture, grey but for the new classes.
+    NEW_PIXELS = 1  # The whole picture, with all but the new classes painted grey.
     OBJECT = 2
     NEW_OBJECT = 3
 
@@ -27,16 +27,16 @@ class Observation(NamedTuple):
     Attributes:
       features: float32 [K, 2048].
       parts: [K, 2], each row's `Part` and, for an object, its class.
-      tallies: [sets, 3, classes], from `segmentation.tally`.
+      confusion: [sets, 3, classes], from `segmentation.confusion_counts`.
       hashes: uint64 [pictures], of their bytes.
-      seconds: [pictures] that each took to draw.
+      seconds: [pictures], the time that generating each took.
       changes: [pictures, 2, 2]: for all pixels and for the new classes', the summed difference
         from a second seed's picture and their number.
     """
 
     features: np.ndarray
     parts: np.ndarray
-    tallies: np.ndarray
+    confusion: np.ndarray
     hashes: np.ndarray
     seconds: np.ndarray
     changes: np.ndarray
@@ -52,47 +52,47 @@ def pooled(observations: Sequence[Observation]) -> Observation:
     return Observation(*map(np.concatenate, zip(*observations, strict=True)))
 
 
-def distances(real: np.ndarray, drawn: np.ndarray, prefix: str = "") -> Scores:
+def distances(real: np.ndarray, fake: np.ndarray, prefix: str = "") -> Scores:
     """Compares features row for row. A score that has too few rows is None."""
-    mean, spread = kid(real, drawn) if len(drawn) >= 4 else (None, None)
+    mean, spread = kid(real, fake) if len(fake) >= 4 else (None, None)
     scores = {
-        "frechet": frechet(real, drawn) if len(drawn) >= 2 else None,
+        "frechet": frechet(real, fake) if len(fake) >= 2 else None,
         "kid": mean,
         "kid_spread": spread,
-        "samples": len(drawn),
+        "samples": len(fake),
     }
     return {prefix + name: value for name, value in scores.items()}
 
 
-def segmentation_scores(seen: Observation, chosen: np.ndarray) -> Scores:
+def segmentation_scores(observation: Observation, chosen: np.ndarray) -> Scores:
     """Returns "miou" and "accuracy" over the classes marked in bool `chosen`."""
-    return dict(zip(("miou", "accuracy"), overlap(seen.tallies.sum(0), chosen), strict=True))
+    miou, accuracy = miou_and_accuracy(observation.confusion.sum(0), chosen)
+    return {"miou": miou, "accuracy": accuracy}
 
 
-def score(real: Observation, drawn: Observation, new: np.ndarray) -> Scores:
+def score(real: Observation, fake: Observation, new: np.ndarray) -> Scores:
     """Returns the scores of "all" classes, and of the "new" ones that bool [classes] marks."""
-    scopes = {
-        "all": (Part.WHOLE, Part.OBJECT, np.ones_like(new)),
-        "new": (Part.NEW_PIXELS, Part.NEW_OBJECT, new),
-    }
-    return {
-        scope: {
-            **segmentation_scores(drawn, chosen),
-            **distances(real.of(whole), drawn.of(whole)),
-            **distances(real.of(objects), drawn.of(objects), "scene_"),
+    scopes = [
+        ("all", Part.WHOLE, Part.OBJECT, np.ones_like(new)),
+        ("new", Part.NEW_PIXELS, Part.NEW_OBJECT, new),
+    ]
+    scores = {}
+    for index, (scope, whole, objects, chosen) in enumerate(scopes):
+        change, pixels = fake.changes[:, index].sum(0)
+        scores[scope] = {
+            **segmentation_scores(fake, chosen),
+            **distances(real.of(whole), fake.of(whole)),
+            **distances(real.of(objects), fake.of(objects), "scene_"),
             "diversity": float(change / pixels) if pixels else None,
         }
-        for (scope, (whole, objects, chosen)), (change, pixels) in zip(
-            scopes.items(), drawn.changes.sum(0), strict=True
-        )
-    }
+    return scores
 
 
 def forgetting(
     real: Observation, before: Observation, after: Observation, new: np.ndarray, scope: str
 ) -> Scores:
     """Returns by what percentage each score got worse, and how many pictures changed at all."""
-    first, second = (score(real, seen, new)[scope] for seen in (before, after))
+    first, second = (score(real, observation, new)[scope] for observation in (before, after))
     rates: Scores = {}
     for name, worse in (("miou", -1), ("accuracy", -1), ("frechet", 1)):
         old, now = first[name], second[name]

@@ -55,7 +55,7 @@ def _parallel_step(network: UNet, steps: int) -> Any:
         keys = example_keys(jax.random.key(state.step), len(labels), devices.AXIS)
         gain, shift = _JITTER * jax.vmap(lambda k: jax.random.normal(k, (2, 1, 1, 1)), 0, 1)(keys)
         photos = (batch["photos"] / 127.5 - 1) * jnp.exp(gain) + shift
-        # Halfway to class balance: mIoU counts rare classes fully, and accuracy hardly at all.
+        # The mean of class-balanced weights, for mIoU, and of uniform ones, for accuracy.
         weights = losses.class_balance(labels, network.classes, devices.AXIS)
         weights = (weights + mask_weights(labels > 0, devices.AXIS)) / 2
 
@@ -92,12 +92,11 @@ class TrainedSegmenter:
         if name in self.skipped:
             return None
         height, width = shape = self.scale.shape(*picture.shape[:2])
-        # Each new shape compiles.
+        # Padded to a few shapes, since each new one is compiled.
         multiple = np.lcm(2**self.network.halvings, self.scale.size // 2)
         padding = (0, -height % multiple), (0, -width % multiple), (0, 0)
-        found = _labels(
-            self.network, self.params, np.pad(resize_photo(picture, shape), padding, "edge")
-        )
+        padded = np.pad(resize_photo(picture, shape), padding, "edge")
+        found = _labels(self.network, self.params, padded)
         return resize_labels(np.asarray(found)[:height, :width], picture.shape[:2])
 
 
@@ -119,16 +118,12 @@ def train_segmenter(
     scale = Scale(size, scale.rule)
     # Down to 4 x 4, or as far as the size divides.
     halvings = max(0, min(size.bit_length() - 3, (size & -size).bit_length() - 1))
-    network = UNet(
-        options.width, halvings, len(dataset.classes), choose_ops(runtime.precision, train=True)
-    )
-    settings = (
-        dataclasses.asdict(options) | dataclasses.asdict(scale) | {"data": fingerprint(dataset)}
-    )
+    ops = choose_ops(runtime.precision, train=True)
+    network = UNet(options.width, halvings, len(dataset.classes), ops)
+    settings = dataclasses.asdict(options) | dataclasses.asdict(scale)
+    settings["data"] = fingerprint(dataset)
     images = np.zeros((1, size, size, 3), np.float32)
-    params = initial.init_variables(
-        lambda key: network.init(key, images), np.random.default_rng(0)
-    )["params"]
+    params = initial.init_params(network, np.random.default_rng(0), images)
     state = _State(np.int32(0), params, initial.zeros(_optimiser(options.steps).init, params))
     workdir = Workdir(folder / digest({}, settings)[:12], settings, _CHECKPOINT_EVERY)
     with (

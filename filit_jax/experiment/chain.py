@@ -23,7 +23,7 @@ from filit_jax.methods.baselines import format_1
 from filit_jax.model import container, file, packs
 from filit_jax.model.model import Model
 from filit_jax.training import devices
-from filit_jax.training.pretraining import base_classes, initial_model, pretrain
+from filit_jax.training.pretraining import initial_model, pretrain
 from filit_jax.training.task import learn_task
 
 logger = logging.getLogger(__name__)
@@ -51,12 +51,15 @@ class Chain:
     def __init__(
         self, variant: Variant, config: ConfigDict, stages: list[Stage], workdir: Path
     ) -> None:
-        self.variant, self._config, self._stages = variant, config, stages
+        self.variant = variant
+        self._config = config
+        self._stages = stages
 
         def path(folder: str, stem: str) -> Path:
             return workdir / "models" / ("" if folder == MAIN else folder) / f"{stem}.safetensors"
 
-        owner, last = MAIN if variant.shares_base else variant.name, len(stages) - 1
+        owner = MAIN if variant.shares_base else variant.name
+        last = len(stages) - 1
         if variant.joint:
             data = joined([stage.train for stage in stages], classes_after(stages)[-1])
             stem = f"joint{last:02d}"
@@ -65,7 +68,7 @@ class Chain:
         job = workdir / "base" if owner == MAIN else workdir / "jobs" / owner
         self.links = [Link(0, stages[0].train, path(owner, "base"), job)]
         for number, stage in enumerate(stages[1:], 1):
-            # Fewer shots are a subset of more.
+            # One order for every variant, so that the 5 shots are among the 10.
             order = np.random.default_rng([config.seed, number]).permutation(len(stage.train))
             shots = stage.train.select(np.sort(order[: variant.shots or None]))
             self.links.append(Link(number, shots, path(variant.folder, f"task{number:02d}"), None))
@@ -75,9 +78,8 @@ class Chain:
         config = self.variant.config(self._config)
         names = classes_after(self._stages)
         class_counts = [len(names[link.stage]) for link in self.links]
-        sizes = method_of(self.variant.system, config).parameter_counts(
-            config.scale.size, class_counts
-        )
+        method = method_of(self.variant.system, config)
+        sizes = method.parameter_counts(config.scale.size, class_counts)
         for link, size in zip(self.links, sizes, strict=True):
             schedule = settings.schedule_of(config, "train" if link.job else "learn")
             yield link, schedule.step_count(len(link.data)), size
@@ -90,9 +92,7 @@ class Chain:
         # A variant that shares FILIT's base trains it as FILIT does.
         system = FILIT if self.variant.shares_base else self.variant.system
         plan = plan_of(system, config)
-        model = initial_model(
-            plan.method, base_classes(dataset), Scale(**config.scale), config.seed
-        )
+        model = initial_model(plan.method, dataset, Scale(**config.scale), config.seed)
         facts = {"VGG's hash": model.perceptual.sha256, **config.baselines.get(system, {})}
         return pretrain(plan, model, dataset, settings.workdir_of(folder, dataset, config, facts))
 
@@ -109,9 +109,8 @@ class Chain:
         if devices.is_writer():
             write_json(link.path.with_suffix(".json"), {"seconds": time.monotonic() - start})
             if previous and self.variant.stores_packs:
-                packs.save_pack(
-                    packs.pack(model, model.classes[len(previous.classes) :]), link.path
-                )
+                added = model.classes[len(previous.classes) :]
+                packs.save_pack(packs.pack(model, added), link.path)
             else:
                 file.save(model, link.path)
         return model

@@ -50,13 +50,10 @@ def baseline_of(name: str, config: ConfigDict) -> Method:
             )
         case "oasis":
             each_once = tuple(dict.fromkeys(strides))
+            noise_size = config.generator.noise_size
             return oasis.Oasis(
-                oasis.OasisGenerator(
-                    width, each_once, hidden, noise_size=config.generator.noise_size
-                ),
-                oasis.OasisDiscriminator(
-                    config.discriminator.widths, config.discriminator.final_width
-                ),
+                oasis.OasisGenerator(width, each_once, hidden, noise_size=noise_size),
+                oasis.OasisDiscriminator(**config.discriminator),
                 perceptual,
             )
         case "lifelong":

@@ -58,11 +58,14 @@ def _stages(config: ConfigDict, scenes: Path | None, prepare: bool = True) -> It
 def dry_run(config: ConfigDict, workdir: Path, force: bool = False) -> Table:
     """Returns what `run` would train and score, with sizes. It leaves every file as it is."""
     validate(config)
-    workdir, kind = local_path(workdir), records.workdir_kind(config)
+    workdir = local_path(workdir)
+    kind = records.workdir_kind(config)
     records.experiment_outputs(config, force).folder(workdir, kind)
     foreign = kind.is_foreign(workdir)
     config = records.as_begun(config, workdir)
-    variants, rows, planned = choose_variants(config), [], set()
+    variants = choose_variants(config)
+    rows = []
+    planned = set()
     with temporary_cache(copied="index"), _stages(config, None, prepare=False) as stages:
         records.checked_settings(config, variants, stages, workdir)
         for variant in variants:
@@ -72,7 +75,7 @@ def dry_run(config: ConfigDict, workdir: Path, force: bool = False) -> Table:
                 tested = sum(len(s.test) for s in (stages if variant.joint else [stage]))
                 done = link.path.exists() and not foreign
                 state = "done" if done else "shared" if link.path in planned else "to do"
-                counts = len(link.data), steps, size, tested * config.evaluation.enabled
+                counts = len(link.data), steps, size, tested if config.evaluation.enabled else 0
                 rows.append([variant.folder, name, *(f"{count:,}" for count in counts), state])
                 planned.add(link.path)
     columns = ["Variant", "Stage", "Photos", "Steps", "Parameters", "Scored on", "Model"]
@@ -94,7 +97,9 @@ def run(config: ConfigDict, workdir: Path, force: bool = False) -> Results | Non
     validate(config)
     workdir = local_path(workdir)
     config = records.as_begun(config, workdir)
-    variants, writer, section = choose_variants(config), devices.is_writer(), config.evaluation
+    variants = choose_variants(config)
+    writer = devices.is_writer()
+    section = config.evaluation
     with contextlib.ExitStack() as stack:
         if writer:
             outputs = records.experiment_outputs(config, force)

@@ -1,4 +1,4 @@
-"""Drawing each stage's test maps before and after, and again at the end, for the recall."""
+"""FILIT's forgetting check: each stage's pictures, then and under the last model."""
 
 import dataclasses
 import itertools
@@ -51,8 +51,8 @@ def keeps_weights(older: Model, newer: Model) -> bool:
 
 
 @dataclasses.dataclass(frozen=True)
-class Exhibit:
-    """A few maps of one stage, as its own model drew them and as a task's donors did before."""
+class StagePictures:
+    """A few maps of one stage, with their pictures before and after its training."""
 
     caption: str
     views: list[View]
@@ -62,48 +62,52 @@ class Exhibit:
     @classmethod
     def of(
         cls, caption: str, stage: Stage, count: int, before: Model | None, after: Model
-    ) -> "Exhibit":
+    ) -> "StagePictures":
         """Draws `count` of the stage's maps."""
         views = stage.shown(count, after.classes, after.scale)
-        return cls(caption, views, _draw(before, views) if before else None, _draw(after, views))
+        untrained = _generate(before, views) if before else None
+        return cls(caption, views, untrained, _generate(after, views))
 
 
-def _draw(model: Model, views: list[View]) -> list[np.ndarray]:
+def _generate(model: Model, views: list[View]) -> list[np.ndarray]:
     return [model.generate(view.labels) for view in views]
 
 
-def _redraw(exhibits: list[Exhibit], last: Model, sheet: Path) -> tuple[int, int]:
-    """Redraws every exhibit with the `last` model, and writes a sheet of before, after and recall.
+def _compare_with_last(stages: list[StagePictures], last: Model, sheet: Path) -> tuple[int, int]:
+    """Generates each stage's maps with the `last` model, and writes a sheet of all the pictures.
 
     Returns:
       How many pictures of earlier stages were compared, and how many of them changed.
     """
-    rows, notes, compared, changed = [], [], 0, 0
-    for exhibit in exhibits:
-        again = _draw(last, exhibit.views)
-        if exhibit is not exhibits[-1]:
+    rows = []
+    notes = []
+    compared = 0
+    changed = 0
+    for pictures in stages:
+        again = _generate(last, pictures.views)
+        if pictures is not stages[-1]:
             compared += len(again)
             changed += sum(
-                not np.array_equal(a, b) for a, b in zip(exhibit.after, again, strict=True)
+                not np.array_equal(a, b) for a, b in zip(pictures.after, again, strict=True)
             )
         columns = {
-            "label map": [colour_labels(view.labels) for view in exhibit.views],
-            "photo": [view.photo for view in exhibit.views],
+            "label map": [colour_labels(view.labels) for view in pictures.views],
+            "photo": [view.photo for view in pictures.views],
         }
-        if exhibit.before is None:
-            columns |= {"base": exhibit.after, "recall at the end": again}
+        if pictures.before is None:
+            columns |= {"base": pictures.after, "recall at the end": again}
         else:
-            columns |= {"before": exhibit.before, "after": exhibit.after}
+            columns |= {"before": pictures.before, "after": pictures.after}
         tiles = list(itertools.chain(*zip(*columns.values(), strict=True)))
         width = _PER_LINE * len(columns)
         for start in range(0, len(tiles), width):
-            rows.append(("" if start else exhibit.caption, tiles[start : start + width]))
+            rows.append(("" if start else pictures.caption, tiles[start : start + width]))
             notes.append(list(columns) * _PER_LINE)
     save_png(sheet, contact_sheet(rows, notes=notes))
     return compared, changed
 
 
-def _untaught(model: Model, grown: Model, seed: int) -> Model:
+def _before_training(model: Model, grown: Model, seed: int) -> Model:
     """Returns `grown` with its new classes as they were before their first step."""
     infos = grown.class_info[len(model.classes) :]
     donors = [info.donor for info in infos if info.donor]
@@ -114,12 +118,16 @@ def _untaught(model: Model, grown: Model, seed: int) -> Model:
 
 def check_recall(chain: Chain, stages: list[Stage], config: ConfigDict, sheet: Path) -> Recall:
     """Compares each of FILIT's models with the one before and with the last, and writes `sheet`."""
-    models, count, kept = chain.models(), config.tasks.pictures, True
+    count = config.tasks.pictures
+    models = chain.models()
     link, model = next(models)
-    exhibits = [Exhibit.of("The base", stages[0], count, None, model)]
+    pictures = [StagePictures.of("The base", stages[0], count, None, model)]
+    identical = True
     for link, grown in models:
         caption = f"Task {link.stage}: {stages[link.stage].name}, from {len(link.data)} photos"
-        untaught = _untaught(model, grown, config.seed)
-        exhibits.append(Exhibit.of(caption, stages[link.stage], count, untaught, grown))
-        kept, model = kept and keeps_weights(model, grown), grown
-    return Recall(str(link.path), str(sheet), *_redraw(exhibits, model, sheet), kept)
+        untrained = _before_training(model, grown, config.seed)
+        pictures.append(StagePictures.of(caption, stages[link.stage], count, untrained, grown))
+        identical = identical and keeps_weights(model, grown)
+        model = grown
+    compared, changed = _compare_with_last(pictures, model, sheet)
+    return Recall(str(link.path), str(sheet), compared, changed, identical)

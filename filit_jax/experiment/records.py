@@ -73,7 +73,7 @@ def _has_models_shaped_by(key: str, workdir: Path) -> bool:
 def as_begun(config: ConfigDict, workdir: Path) -> ConfigDict:
     """Returns `config` with the values that an earlier release trained `workdir`'s models with.
 
-    One table must not mix two ways of training. Every process calls this.
+    Otherwise a report would compare models that were trained in two ways. Every process calls this.
     """
     stored = devices.json_from_writer(_stored_settings(workdir) if devices.is_writer() else {})
     config = migration.as_begun(config, stored, workdir)
@@ -99,7 +99,7 @@ def checked_settings(
         if not key.startswith(_FREE) and not key.endswith("_every")
     }
     settings["baselines.oracle_epochs"] = config.baselines.oracle_epochs
-    # A baseline's own count only from when it is first asked for.
+    # A baseline's settings are recorded only once a run includes that baseline.
     for key, value in config.baselines.items():
         if key in sections or (sections and not isinstance(value, ConfigDict)):
             settings |= flatten({key: value}, "baselines.")
@@ -112,7 +112,7 @@ def checked_settings(
         if not _has_models_shaped_by(key, workdir):
             stored.pop(key, None)
         elif key not in stored:
-            del settings[key]  # Its absence is what tells `as_begun` on the next run too.
+            del settings[key]  # It stays unrecorded, so that `as_begun` acts on the next run too.
     check_unchanged(workdir, stored, settings)
     return stored | settings
 

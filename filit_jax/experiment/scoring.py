@@ -44,7 +44,9 @@ class Scorebook:
     def __init__(
         self, evaluator: Evaluator, stages: list[Stage], config: ConfigDict, workdir: Path
     ) -> None:
-        self.evaluator, self._stages, self._every = evaluator, stages, config.evaluation.every
+        self.evaluator = evaluator
+        self._stages = stages
+        self._every = config.evaluation.every
         self._first_folder = len(stages) - len(config.tasks.folders)
         class_tasks = range(1, self._first_folder)
         folder_tasks = range(self._first_folder, len(stages))
@@ -76,28 +78,29 @@ class Scorebook:
     def _observe(
         self, chain: Chain, after: int, model: Model, stage: int, thorough: bool
     ) -> Observation:
-        """Draws the test set of `stage` with the chain's `model` from `after` a stage."""
+        """Observes the test set of `stage` under `model`, the chain's after the stage `after`."""
         place = f"{chain.variant.folder}/after{after:02d}/{stage:02d}"
         return self.evaluator.observe(self._stages[stage].test, model, place, thorough)
 
     def picture(self, chain: Chain, after: int, stage: int, index: int) -> np.ndarray | None:
-        """Returns the picture of `views[stage][index]` by the model `after` a stage, if drawn."""
+        """Returns the picture of `views[stage][index]` after the stage `after`, if it has one."""
         with safetensors.safe_open(self._path(chain, after, ".safetensors"), "numpy") as file:
             key = f"pictures/{stage}/{index}"
             return file.get_tensor(key) if key in file.keys() else None  # noqa: SIM118
 
     def points(self, chain: Chain) -> list[Scores]:
         """Returns the scores after each of the chain's stages."""
-        points, lineage = [], hashlib.sha256()
+        points = []
+        models_hash = hashlib.sha256()
         for link, model in chain.models():
-            lineage.update(link.path.read_bytes())
+            models_hash.update(link.path.read_bytes())
             path = self._path(chain, link.stage, ".json")
             point = read_json_object(path)
-            if point.get("models_sha256") != lineage.hexdigest():
+            if point.get("models_sha256") != models_hash.hexdigest():
                 logger.info("%s: scoring stage %d.", chain.variant.folder, link.stage)
                 point = {
                     "stage": link.stage,
-                    "models_sha256": lineage.hexdigest(),
+                    "models_sha256": models_hash.hexdigest(),
                     "parameters": model.parameters,
                     "donors": {i.name: i.donor for i in model.class_info if i.donor},
                     **self._score(chain, link.stage, model),
@@ -111,7 +114,7 @@ class Scorebook:
         new = self.evaluator.new
         final = after == len(self._stages) - 1
         recalls = final or after % self._every == 0 or after >= self._first_folder
-        seen = {
+        observed = {
             number: self._observe(
                 chain, after, model, number, thorough=final and number >= self.headline.start
             )
@@ -122,61 +125,58 @@ class Scorebook:
                 str(i): self.evaluator.generate(model, view.labels)
                 for i, view in enumerate(self.views[n])
             }
-            for n in seen
+            for n in observed
         }
         kept = named({"pictures": pictures})
         write_atomically(self._path(chain, after, ".safetensors"), safetensors.numpy.save(kept))
         point: Scores = {
-            "by_stage": {str(n): score(self._real[n], one, new) for n, one in seen.items()}
+            "by_stage": {str(n): score(self._real[n], one, new) for n, one in observed.items()}
         }
         if not recalls or (after == 0 and not final):
             return point
         so_far = [number for number in self.headline if number <= after]
         real = pooled([self._real[number] for number in so_far])
-        drawn = pooled([seen[number] for number in so_far])
-        point["tasks"] = score(real, drawn, new)
+        fake = pooled([observed[number] for number in so_far])
+        point["tasks"] = score(real, fake, new)
         if final:
-            point["classes"] = self._by_class(real, drawn, so_far)
+            point["classes"] = self._by_class(real, fake, so_far)
             for number in self.apart:
-                point["classes"] |= self._by_class(self._real[number], seen[number], [number])
+                point["classes"] |= self._by_class(self._real[number], observed[number], [number])
             point["seconds_per_picture"] = (
-                float(np.median(drawn.seconds)) if len(drawn.seconds) else None
+                float(np.median(fake.seconds)) if len(fake.seconds) else None
             )
             if after and not chain.variant.joint:
-                point["forgetting"] = self._forgetting(chain, list(seen.values()))
+                point["forgetting"] = self._forgetting(chain, list(observed.values()))
         return point
 
-    def _by_class(self, real: Observation, drawn: Observation, stages: list[int]) -> dict[str, Any]:
+    def _by_class(self, real: Observation, fake: Observation, stages: list[int]) -> dict[str, Any]:
         """Scores each class that the `stages` added."""
         rows = np.arange(len(self.evaluator.classes))
         known = classes_after(self._stages)
         added = known[stages[-1]][len(known[max(stages[0] - 1, 0)]) :]
         return {
             self.evaluator.classes[row]: {
-                "iou": segmentation_scores(drawn, rows == row)["miou"],
+                "iou": segmentation_scores(fake, rows == row)["miou"],
                 "real_iou": segmentation_scores(real, rows == row)["miou"],
-                **distances(
-                    real.of(Part.NEW_OBJECT, row), drawn.of(Part.NEW_OBJECT, row), "scene_"
-                ),
+                **distances(real.of(Part.NEW_OBJECT, row), fake.of(Part.NEW_OBJECT, row), "scene_"),
             }
             for row in rows_by_name(added, self.evaluator.classes)
         }
 
     def _forgetting(self, chain: Chain, now: list[Observation]) -> Scores:
-        """Compares the end with just after learning: on the base, and on the earlier pooled tasks.
+        """Compares the last model's scores on earlier stages with their own models'.
 
         The earlier pictures are drawn again. Those of another process, on another machine or with
         other versions, could differ by rounding alone.
         """
-        then = [
+        count = min(len(now) - 1, self.headline.stop)
+        earlier = [
             self._observe(chain, link.stage, model, link.stage, thorough=False)
-            for link, model in itertools.islice(
-                chain.models(), min(len(now) - 1, self.headline.stop)
-            )
+            for link, model in itertools.islice(chain.models(), count)
         ]
         rates = {}
-        for scope, span in (("all", slice(1)), ("new", slice(1, len(then)))):
-            if then[span]:
-                real, before, after = (pooled(seen[span]) for seen in (self._real, then, now))
+        for scope, span in (("all", slice(1)), ("new", slice(1, len(earlier)))):
+            if earlier[span]:
+                real, before, after = (pooled(each[span]) for each in (self._real, earlier, now))
                 rates[scope] = forgetting(real, before, after, self.evaluator.new, scope)
         return rates

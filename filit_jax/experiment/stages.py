@@ -46,13 +46,13 @@ def _folder_task(root: Path, folder: str, prefix: str, tasks: ConfigDict, seed: 
     """A task of all the classes in another data set, such as one from another domain."""
     pool = read_dataset(root / folder, prefix=prefix)
     random = np.random.default_rng(seed)
-    drawn, rest = np.split(random.permutation(len(pool)), [tasks.folder_shots])
+    shots, rest = np.split(random.permutation(len(pool)), [tasks.folder_shots])
     test = pool.select(np.sort(rest))
     if "test" in parts_of(root / folder):
         test = read_dataset(root / folder, part="test", prefix=prefix)
     if tasks.folder_test:
         test = test.select(np.sort(random.permutation(len(test))[: tasks.folder_test]))
-    return Stage(folder, pool.select(np.sort(drawn)), test)
+    return Stage(folder, pool.select(np.sort(shots)), test)
 
 
 def plan_stages(config: ConfigDict, root: str, prepare: bool = True) -> list[Stage]:
@@ -60,12 +60,13 @@ def plan_stages(config: ConfigDict, root: str, prepare: bool = True) -> list[Sta
 
     Without `prepare`, TFDS copies and downloads nothing.
     """
-    data, tasks = config.data, config.tasks
+    data = config.data
+    tasks = config.tasks
     if not root and (tasks.folders or not data.tfds):
         raise FilitError("No data is named. Set --config.data.root to its folder.")
     base = local_path(root) / data.base
     if data.tfds and not base.exists():
-        # The data set itself, under any name: a builder checks what it is given.
+        # The root may be the data set itself. The TFDS builder checks that.
         base = local_path(root)
     train, test = open_source(
         str(base) if root else "",

@@ -11,14 +11,8 @@ from filit_jax.errors import FilitError
 from filit_jax.experiment.methods import FILIT, FINE_TUNED, method_of
 
 MAIN = "filit"
-_ADDITIONS = (
-    "perceptual_weight",
-    "labelmix_weight",
-    "critic_weight",
-    "lighting",
-    "labelled_only",
-    "anchor_weight",
-)
+# The settings in which the "plus" variant follows the `cpu` preset.
+_OUR_LOSSES = ("_weight", "lighting", "labelled_only")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,42 +51,32 @@ class Variant:
 
     def config(self, config: ConfigDict, task: bool = False) -> ConfigDict:
         """Returns the settings of its base or of its tasks."""
-        return override(config, [*self.settings, f"seed={config.seed + task * self.repeat}"])
+        seed = config.seed + self.repeat if task else config.seed
+        return override(config, [*self.settings, f"seed={seed}"])
 
 
 def _table(config: ConfigDict) -> list[Variant]:
     half = tuple(-(-width // 2) for width in config.generator.widths)
     ours = [
-        f"{key}={value}" for key, value in flatten(preset()).items() if key.endswith(_ADDITIONS)
+        f"{key}={value}" for key, value in flatten(preset()).items() if key.endswith(_OUR_LOSSES)
     ]
     epochs = config.baselines.oracle_epochs or config.train.epochs
     oracle = functools.partial(
         Variant, tables=("S3",), joint=True, settings=(f"train.epochs={epochs}",)
     )
+    ablation = functools.partial(Variant, tables=("S5",))
     return [
         Variant(MAIN, "FILIT", ("S2", "S3", "S5")),
         Variant("plus", "FILIT with our additions", ("S2",), settings=tuple(ours)),
-        Variant("mini", "FILIT-mini", ("S5",), settings=(f"generator.widths={half}",)),
+        ablation("mini", "FILIT-mini", settings=(f"generator.widths={half}",)),
         Variant("oracle", "FILIT-Oracle", ("S2", "S3"), joint=True),
         Variant("sft", "FILIT-SFT", ("S2",), FINE_TUNED, shares_base=True),
-        Variant(
-            "no-conv",
-            "No adaptive convolution",
-            ("S5",),
-            settings=("generator.adaptive_conv=false",),
+        ablation("no-conv", "No adaptive convolution", settings=("generator.adaptive_conv=false",)),
+        ablation(
+            "no-norm", "No adaptive normalisation", settings=("generator.adaptive_norm=false",)
         ),
-        Variant(
-            "no-norm",
-            "No adaptive normalisation",
-            ("S5",),
-            settings=("generator.adaptive_norm=false",),
-        ),
-        Variant(
-            "no-transfer",
-            "No transfer",
-            ("S5",),
-            shares_base=True,
-            settings=("learn.transfer=false",),
+        ablation(
+            "no-transfer", "No transfer", shares_base=True, settings=("learn.transfer=false",)
         ),
         Variant("fclade", "fCLADE", ("S2",), "clade"),
         Variant("lifelong", "LifelongGAN", ("S2",), "lifelong"),
@@ -132,10 +116,7 @@ def choose_variants(config: ConfigDict) -> list[Variant]:
         if variant in repeated and variant.joint:
             raise FilitError(f"experiment.repeated: {variant.name} has no tasks to repeat.")
         repeats = range(1, config.experiment.seeds if variant in repeated else 0)
-        chosen += [
-            variant,
-            *(dataclasses.replace(variant, repeat=n) for n in repeats),
-        ]
+        chosen += [variant, *(dataclasses.replace(variant, repeat=n) for n in repeats)]
     if not chosen:
         raise FilitError("experiment.variants names nothing to train.")
     return chosen

@@ -64,18 +64,11 @@ class ClassInfo:
 
 def check_names(infos: Sequence[ClassInfo], source: object) -> None:
     """Refuses a name that a file may not hold. Saving and loading both apply this."""
-    names = {
-        name
-        for info in infos
-        for name in (
-            info.name,
-            info.renamed_from,
-            *info.learned_beside,
-            *info.blended_from,
-            *info.continues,
-        )
-        if name is not None
-    }
+    names: set[str] = set()
+    for info in infos:
+        names.update([info.name], info.learned_beside, info.blended_from, info.continues)
+        if info.renamed_from is not None:
+            names.add(info.renamed_from)
     for name in names:
         if (clean := clean_name(name, source)) != name:
             raise FilitError(f"{source}: the class name {quoted(name)} must be {quoted(clean)}.")

@@ -23,7 +23,7 @@ from filit_jax.tensors import named
 FORMATS = {"model": 2, "pack": 2, "baseline": 1}
 # One key, because safetensors orders several at random and equal models should be equal files.
 _KEY = "filit_jax"
-# safetensors allows 100 MB, of which the tensors' names and shapes take far less than one.
+# safetensors allows 100 MB, of which the tensors' names and shapes take less than 1 MB.
 _MAX_HEADER_BYTES = 99_000_000
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from filit_jax.data.classes import class_key, clean_name, rows_by_name
+from filit_jax.data.classes import class_key, clean_name, rows_by_name, union
 from filit_jax.errors import FilitError
 from filit_jax.model.class_info import ClassInfo
 from filit_jax.model.file import as_model
@@ -99,20 +99,15 @@ def compare(first: Model | str | Path, second: Model | str | Path) -> Comparison
         facts = [model.architecture()[part] for part in ("generator", "scale")]
         return digest({"params": model.params, "batch_stats": model.batch_stats}, facts)
 
-    same_base, result = shared(first) == shared(second), Comparison([], [], [], [])
+    same_base = shared(first) == shared(second)
+    only_second = union(first.classes, second.classes)[len(first.classes) :]
+    result = Comparison([], [], [], list(only_second))
     for row, other in enumerate(rows_by_name(first.classes, second.classes)):
+        name = first.class_info[row].name
         if other < 0:
-            group = result.only_first
-        else:
-            ours, theirs = take_rows(first.modulation, [row]), take_rows(second.modulation, [other])
-            group = (
-                result.identical
-                if same_base and digest(ours) == digest(theirs)
-                else result.different
-            )
-        group.append(first.class_info[row].name)
-    lacking = rows_by_name(second.classes, first.classes) < 0
-    result.only_second.extend(
-        name for name, new in zip(second.classes, lacking, strict=True) if new
-    )
+            result.only_first.append(name)
+            continue
+        ours = digest(take_rows(first.modulation, [row]))
+        theirs = digest(take_rows(second.modulation, [other]))
+        (result.identical if same_base and ours == theirs else result.different).append(name)
     return result

@@ -34,34 +34,35 @@ def _regions(labels: jax.Array) -> jax.Array:
     """Gives each pixel of [H, W] the lowest flat index in its 8-connected region."""
     height, width = labels.shape
     around = [(i, j) for i in range(3) for j in range(3)]
-    rimmed = jnp.pad(labels, 1, constant_values=-1)
-    alike = jnp.stack([rimmed[i : i + height, j : j + width] == labels for i, j in around])
+    padded_labels = jnp.pad(labels, 1, constant_values=-1)
+    alike = jnp.stack([padded_labels[i : i + height, j : j + width] == labels for i, j in around])
 
     def merge(pair: tuple[jax.Array, Any]) -> tuple[jax.Array, Any]:
-        owners = pair[0]
-        padded = jnp.pad(owners.reshape(labels.shape), 1)
+        roots = pair[0]
+        padded = jnp.pad(roots.reshape(labels.shape), 1)
         neighbours = jnp.stack([padded[i : i + height, j : j + width] for i, j in around])
         lowest = jnp.where(alike, neighbours, labels.size).min(0).ravel()
         # As in union-find, updating the root and then jumping to it keeps the rounds few.
-        merged = jnp.minimum(owners.at[owners].min(lowest), lowest)
-        return merged[merged], (merged[merged] != owners).any()
+        merged = jnp.minimum(roots.at[roots].min(lowest), lowest)
+        return merged[merged], (merged[merged] != roots).any()
 
     return jax.lax.while_loop(lambda pair: pair[1], merge, (jnp.arange(labels.size), True))[0]
 
 
 def traced_positions(labels: jax.Array) -> jax.Array:
     """Equals `data.positions.positional_map`, in operations that can be exported."""
-    owners, grid = _regions(labels), jnp.indices(labels.shape).reshape(2, -1).T
+    roots = _regions(labels)
+    grid = jnp.indices(labels.shape).reshape(2, -1).T
 
     def per_region(reduce: Any, values: jax.Array) -> jax.Array:
-        return reduce(values, owners, labels.size)[owners]
+        return reduce(values, roots, labels.size)[roots]
 
     # Summed as whole numbers, in two parts so that none overflows.
     area = per_region(jax.ops.segment_sum, jnp.ones_like(grid))
     high, low = (
-        per_region(jax.ops.segment_sum, part) for part in jnp.divmod(grid - grid[owners], 64)
+        per_region(jax.ops.segment_sum, part) for part in jnp.divmod(grid - grid[roots], 64)
     )
-    offsets = grid - grid[owners] - (64.0 * high + low) / area
+    offsets = grid - grid[roots] - (64.0 * high + low) / area
     reach = per_region(jax.ops.segment_max, jnp.abs(offsets))
     return (offsets / (reach + 1e-5)).reshape(*labels.shape, 2) * (labels > 0)[..., None]
 
@@ -87,8 +88,7 @@ def export(model: Model, height: int, width: int) -> bytes:
     jax.config.update("jax_traceback_in_locations_limit", 0)
     try:
         with jax.default_matmul_precision("highest"):
-            return bytes(
-                jax.export.export(jax.jit(generate), platforms=PLATFORMS)(*shapes).serialize()
-            )
+            exported = jax.export.export(jax.jit(generate), platforms=PLATFORMS)(*shapes)
+            return bytes(exported.serialize())
     finally:
         jax.config.update("jax_traceback_in_locations_limit", limit)

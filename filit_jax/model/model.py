@@ -152,10 +152,8 @@ class Model:
     def discriminate(self, images: jax.Array) -> jax.Array:
         """Maps [B, H, W, 3] in [-1, 1] to logits [B, H, W, 1 + base_rows]; channel 0 is "fake"."""
         params, _ = normalise_spectrally(self.d_variables["params"], self.d_variables["vectors"])
-        logits: Any = self.discriminator.in_mode(Mode(self.base_rows)).apply(
-            {"params": params}, images
-        )
-        return logits
+        module: Any = self.discriminator.in_mode(Mode(self.base_rows))
+        return module.apply({"params": params}, images)
 
     @functools.cached_property
     def _sampler(self) -> Sampler:
@@ -201,7 +199,7 @@ class Model:
     def _checked(self, label_maps: Any) -> np.ndarray:
         labels = _label_array(label_maps)
         last = len(self.class_info) - 1
-        # JAX would clamp a bad row without a word.
+        # The look-ups do not check their indices, so a bad row would give a wrong picture.
         for row in (labels.min(), labels.max()):
             if not 0 <= row <= last:
                 raise FilitError(

@@ -75,7 +75,7 @@ def add(model: Model | str | Path, pack: Pack | str | Path) -> Model:
         or not all(info.added and info.donor in donors for info in pack.class_info)
     ):
         raise FilitError("The pack is damaged: its rows are not ones that this base can have.")
-    # `forget` could never erase the name of a class that the model lacks.
+    # Names of classes that the model lacks are dropped, as `forget` could never erase them.
     return model.with_classes(_naming_only(pack.class_info, model.classes), pack.modulation)
 
 

@@ -14,10 +14,11 @@ SMALLEST_SIDE = 75
 # its name in torchvision, its width and its kernel's shape.
 Unit = Callable[..., jax.Array]
 Pool = Callable[[jax.Array], jax.Array]
-_ACROSS, _DOWN = (1, 7), (7, 1)
+_1X7 = (1, 7)
+_7X1 = (7, 1)
 
 
-def _halve(x: jax.Array) -> jax.Array:
+def _max_pool(x: jax.Array) -> jax.Array:
     return nn.max_pool(x, (3, 3), (2, 2))
 
 
@@ -27,6 +28,7 @@ def _chain(unit: Unit, x: jax.Array, name: str, *layers: tuple) -> jax.Array:
     return x
 
 
+# Blocks are named for the side of their feature maps, given an input of 299 x 299.
 def _block_35(unit: Unit, x: jax.Array, pool: Pool, pooled: int) -> list[jax.Array]:
     return [
         unit(x, "branch1x1", 64),
@@ -40,15 +42,15 @@ def _reduce_35(unit: Unit, x: jax.Array) -> list[jax.Array]:
     return [
         unit(x, "branch3x3", 384, (3, 3), 2),
         _chain(unit, x, "branch3x3dbl", (64,), (96, (3, 3)), (96, (3, 3), 2)),
-        _halve(x),
+        _max_pool(x),
     ]
 
 
 def _block_17(unit: Unit, x: jax.Array, pool: Pool, width: int) -> list[jax.Array]:
-    long = (width,), (width, _DOWN), (width, _ACROSS), (width, _DOWN), (192, _ACROSS)
+    long = (width,), (width, _7X1), (width, _1X7), (width, _7X1), (192, _1X7)
     return [
         unit(x, "branch1x1", 192),
-        _chain(unit, x, "branch7x7", (width,), (width, _ACROSS), (192, _DOWN)),
+        _chain(unit, x, "branch7x7", (width,), (width, _1X7), (192, _7X1)),
         _chain(unit, x, "branch7x7dbl", *long),
         unit(pool(x), "branch_pool", 192),
     ]
@@ -57,8 +59,8 @@ def _block_17(unit: Unit, x: jax.Array, pool: Pool, width: int) -> list[jax.Arra
 def _reduce_17(unit: Unit, x: jax.Array) -> list[jax.Array]:
     return [
         _chain(unit, x, "branch3x3", (192,), (320, (3, 3), 2)),
-        _chain(unit, x, "branch7x7x3", (192,), (192, _ACROSS), (192, _DOWN), (192, (3, 3), 2)),
-        _halve(x),
+        _chain(unit, x, "branch7x7x3", (192,), (192, _1X7), (192, _7X1), (192, (3, 3), 2)),
+        _max_pool(x),
     ]
 
 
@@ -110,9 +112,9 @@ class Inception(nn.Module):
         average = functools.partial(nn.avg_pool, **window, count_include_pad=not self.fid)
         x = unit("Conv2d_", x, "1a_3x3", 32, (3, 3), 2)
         x = unit("Conv2d_", x, "2a_3x3", 32, (3, 3), padded=False)
-        x = _halve(unit("Conv2d_", x, "2b_3x3", 64, (3, 3)))
+        x = _max_pool(unit("Conv2d_", x, "2b_3x3", 64, (3, 3)))
         x = unit("Conv2d_", x, "3b_1x1", 80)
-        x = _halve(unit("Conv2d_", x, "4a_3x3", 192, (3, 3), padded=False))
+        x = _max_pool(unit("Conv2d_", x, "4a_3x3", 192, (3, 3), padded=False))
         for name, pooled in (("5b", 32), ("5c", 64), ("5d", 64)):
             x = mixed(name, _block_35, x, average, pooled)
         x = mixed("6a", _reduce_35, x)

@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from flax import linen as nn
 from flax import struct
 from flax.core import meta
 
@@ -66,6 +67,11 @@ def init_variables(init: Callable[[jax.Array], Any], random: np.random.Generator
     seed = copy.deepcopy(random).integers(2**31, dtype=np.int32)
     others = jax.jit(lambda seed: other_weights(jax.random.key(seed)))(seed)
     return jax.tree.map(values, shapes, others, is_leaf=meta.is_axis_metadata)
+
+
+def init_params(module: nn.Module, random: np.random.Generator, *inputs: Any) -> dict:
+    """Returns the "params" of `init_variables`, for a module that is called with `inputs`."""
+    return init_variables(lambda key: module.init(key, *inputs), random)["params"]
 
 
 def zeros(init: Callable[..., Any], *arguments: Any) -> Any:

@@ -50,9 +50,7 @@ class Network(nn.Module):
         module = self.in_mode(Mode(num_rows))
         images = np.zeros((1, size, size, 3), np.float32)
         labels = np.zeros((1, size, size), np.int32)
-        params = initial.init_variables(lambda key: module.init(key, images, labels), random)[
-            "params"
-        ]
+        params = initial.init_params(module, random, images, labels)
         return {"params": params, "vectors": initial_vectors(random, params, self.is_spectral)}
 
 

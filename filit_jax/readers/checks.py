@@ -46,7 +46,8 @@ class Checked:
 def check_pairs(listing: Listing, items: Sequence[Item], where: str, key: str) -> Checked:
     """Decodes and checks `items`, which all have photos. `key` identifies them to the index."""
     classes = tuple(listing.table.names)
-    errors, measured = [], []
+    errors = []
+    measured = []
     for item, facts in zip(items, index(items, classes, key), strict=True):
         if isinstance(facts, FilitError):
             errors.append(str(facts))
@@ -115,7 +116,8 @@ def _compare_palettes(measured: _Measured) -> tuple[list[str], list[str]]:
     """Returns errors for palettes that an editor has renumbered, and warnings for the others."""
     first: dict[tuple[object, int], tuple[tuple[int, ...], Item]] = {}
     places: dict[tuple[object, tuple[int, ...]], tuple[int, Item]] = {}
-    errors, differing = [], []
+    errors = []
+    differing = []
     for item, facts in measured:
         if not isinstance(item.labels, MaskFile):
             continue

@@ -135,7 +135,8 @@ def _to_rgb(image: Image.Image, source: Blob) -> Image.Image:
     if image.mode.startswith(("I", "F")):
         # Pillow's own conversion clips these at 255.
         values = np.asarray(image)
-        low, high = values.min(), values.max()
+        low = values.min()
+        high = values.max()
         white = 65535 if image.mode != "F" else 1 if high <= 1 else 255
         if not 0 <= low <= high <= white:
             raise FilitError(

@@ -129,7 +129,8 @@ def _blended(labels: np.ndarray, counts: np.ndarray) -> list[int]:
     """
     on_slope = np.zeros(labels.shape, bool)
     for values, found in ((labels, on_slope), (labels.T, on_slope.T)):
-        rising, falling = values[1:] > values[:-1], values[1:] < values[:-1]
+        rising = values[1:] > values[:-1]
+        falling = values[1:] < values[:-1]
         found[1:-1] |= (rising[1:] & rising[:-1]) | (falling[1:] & falling[:-1])
     sloped = np.bincount(labels[on_slope], minlength=len(counts))
     rows = np.flatnonzero((counts > 0) & (sloped >= 0.9 * counts))

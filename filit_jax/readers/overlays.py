@@ -46,7 +46,8 @@ def _overlay(photo: np.ndarray, labels: np.ndarray, classes: tuple[str, ...]) ->
     # Unlabelled pixels take row 0's black, so they show as darkened.
     tinted = 0.45 * photo + 0.55 * sheets.class_colours(len(classes))[small]
     image = Image.fromarray(tinted.astype(np.uint8))
-    draw, font = ImageDraw.Draw(image), ImageFont.load_default(13)
+    draw = ImageDraw.Draw(image)
+    font = ImageFont.load_default(13)
     counts = np.bincount(labels.ravel())[1:]
     # Only the 40 largest classes are named, as more names would hide one another.
     for row in 1 + np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), 40)]:

@@ -32,7 +32,8 @@ def checked_points(points: Any, size: Size) -> np.ndarray:
 
 def rotated(points: np.ndarray, degrees: float) -> np.ndarray:
     """Turns float [n, 2] points about (0, 0), clockwise as seen on a screen."""
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    cos = math.cos(math.radians(degrees))
+    sin = math.sin(math.radians(degrees))
     return points @ np.array([(cos, sin), (-sin, cos)])
 
 

@@ -89,7 +89,8 @@ def read(
     class_names: Sequence[str],
 ) -> tuple[Dataset, Dataset | None]:
     """Returns the training split of a prepared source, and its validation or else test split."""
-    info, features = builder.info, (image_feature, label_feature)
+    info = builder.info
+    features = (image_feature, label_feature)
     for feature in features:
         if feature not in info.features:
             known = some(list(info.features.keys()), 20)

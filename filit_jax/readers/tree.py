@@ -179,7 +179,8 @@ def _open_archive(path: Path, *_identity: int) -> zipfile.ZipFile:
 
 
 def _members(path: Path) -> list[File]:
-    where, members = printable(path), _archive(path).infolist()
+    where = printable(path)
+    members = _archive(path).infolist()
     if len(members) > MAX_FILES:
         raise FilitError(f"{where}: over the limit of {MAX_FILES:,} files.")
     if (size := sum(member.file_size for member in members)) > MAX_UNPACKED_BYTES:

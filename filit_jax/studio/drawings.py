@@ -32,7 +32,7 @@ Counts = list[Annotated[int, Field(ge=0, le=LONGEST_SIDE**2)]]
 class Drawing(BaseModel):
     """Runs of pixels in reading order, each with a length and an index into `names`.
 
-    It goes by names because rows move when a class is forgotten.
+    It holds names, since rows move when a class is forgotten.
     """
 
     width: Side
@@ -78,7 +78,8 @@ class Drawing(BaseModel):
 
 def read_drawings(path: Path, model: Model, count: int = _MOST_LAYOUTS) -> dict[str, Drawing]:
     """Reads up to `count` label maps, by name. They may show only the model's classes."""
-    listed, drawings = read_label_maps(path), {}
+    listed = read_label_maps(path)
+    drawings = {}
     for one in (listed.maps[index] for index in spread(len(listed.maps), count)):
         drawings[one.name] = drawing = Drawing.of(one.labels(), listed.classes)
         rows = rows_by_name(drawing.names, model.classes)

@@ -18,8 +18,9 @@ _HEADERS = {
 
 
 def _refusal(request: Request) -> tuple[int, str] | None:
-    headers, path = request.headers, request.scope["path"]
-    # Any port, for tunnels. A site that points its own name at this machine still sends that name.
+    headers = request.headers
+    path = request.scope["path"]
+    # Any port is allowed, for tunnels. Checking the host name stops DNS rebinding.
     host = headers.get("host", "")
     if host.partition(":")[0] not in _HOSTS:
         return 403, "The studio answers only as 127.0.0.1 or localhost."

@@ -34,16 +34,17 @@ from filit_jax.studio.uploads import Upload
 _STREAMS = 64
 
 
-class Turns:
-    """Lets requests draw one at a time, and drops any that a newer one of its stream overtakes."""
+class DrawQueue:
+    """Runs one drawing request at a time, and skips any whose stream has a newer one waiting."""
 
     def __init__(self) -> None:
-        self._drawing, self._noting = threading.Lock(), threading.Lock()
+        self._drawing = threading.Lock()
+        self._bookkeeping = threading.Lock()
         self._newest: collections.OrderedDict[str, object] = collections.OrderedDict()
 
-    def take(self, stream: str, draw: Callable[[], Response]) -> Response:
+    def run(self, stream: str, draw: Callable[[], Response]) -> Response:
         """Returns what `draw` does, or 204 if it is no longer wanted."""
-        with self._noting:
+        with self._bookkeeping:
             self._newest[stream] = ticket = object()
             self._newest.move_to_end(stream)
             if len(self._newest) > _STREAMS:
@@ -67,7 +68,7 @@ def _download(save: Callable[[Any, Path], None], content: Any) -> Response:
 
 
 def _painting_routes(app: FastAPI, session: Session) -> None:
-    turns = Turns()
+    requests = DrawQueue()
 
     @app.get("/api/state")
     def state() -> dict[str, Any]:
@@ -80,28 +81,29 @@ def _painting_routes(app: FastAPI, session: Session) -> None:
     @app.post("/api/draw")
     def draw(drawing: Drawing, seed: Annotated[int, Query(ge=0)] = 0, stream: str = "") -> Response:
         def picture() -> Response:
-            model = session.brushes
+            model = session.painting_model
             rows = drawing.rows(model.classes)
             # At the model's own scale. The page enlarges it.
             rows = resize_labels(rows, model.scale.shape(*rows.shape))
             return _bitmap(model.generate(rows, seed, name=NAME))
 
-        return turns.take(stream, picture)
+        return requests.run(stream, picture)
 
     @app.post("/api/picture")
     def picture(drawing: Drawing, seed: Annotated[int, Query(ge=0)] = 0) -> Response:
-        model = session.brushes
+        model = session.painting_model
         pixels = model.generate(drawing.rows(model.classes), seed, name=NAME)
         return Response(encode_png(pixels, DRAWN), media_type="image/png")
 
     @app.post("/api/map")
     def save_map(drawing: Drawing) -> Response:
-        return Response(drawing.archive(session.brushes.classes), media_type="application/zip")
+        archive = drawing.archive(session.painting_model.classes)
+        return Response(archive, media_type="application/zip")
 
     @app.post("/api/open")
     def open_map(files: list[UploadFile]) -> Drawing:
         with Upload(files).reading() as path:
-            return next(iter(read_drawings(path, session.brushes, 1).values()))
+            return next(iter(read_drawings(path, session.painting_model, 1).values()))
 
 
 def _teaching_routes(app: FastAPI, session: Session) -> None:
@@ -117,15 +119,14 @@ def _teaching_routes(app: FastAPI, session: Session) -> None:
 
     @app.post("/api/export")
     def export(files: list[UploadFile]) -> dict[str, Any]:
-        upload, token = Upload(files), secrets.token_hex(8)
+        upload = Upload(files)
+        token = secrets.token_hex(8)
         with upload.reading() as path:
             shots = read_dataset(path, part="all")
         offered.clear()
         offered[token] = upload, shots
-        counts, known = (
-            (shots.pixels > 0).sum(axis=0),
-            rows_by_name(shots.classes, session.model.classes) >= 0,
-        )
+        counts = (shots.pixels > 0).sum(axis=0)
+        known = rows_by_name(shots.classes, session.model.classes) >= 0
         found = zip(shots.classes, counts.tolist(), known.tolist(), strict=True)
         classes = [
             {"name": n, "photos": count, "known": k} for n, count, k in list(found)[1:] if count
@@ -180,7 +181,7 @@ def make_app(session: Session) -> FastAPI:
     """Returns the page and its routes. A FilitError becomes a 400 with its message as "detail"."""
 
     def explained(request: Request, error: Exception) -> Response:
-        if isinstance(error, RequestValidationError):  # Its own answer would echo the whole input.
+        if isinstance(error, RequestValidationError):  # FastAPI's would echo the whole input.
             first = error.errors()[0]
             return JSONResponse({"detail": f"{first['loc'][-1]}: {first['msg']}."}, 422)
         return JSONResponse({"detail": str(error).encode(errors="replace").decode()}, 400)
@@ -202,7 +203,7 @@ def serving(session: Session, port: int) -> Iterator[str]:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise FilitError(f"Port {port} cannot be used: {error.strerror}. Try --port 0.") from error
-    # Or each answer's body would wait 40 ms for the browser to acknowledge its head.
+    # Otherwise a response's body waits 40 ms for the browser to acknowledge its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     options = uvicorn.Config(make_app(session), log_config=None, timeout_graceful_shutdown=2)
     server = uvicorn.Server(options)

@@ -40,7 +40,7 @@ class Lesson:
       state: "running", and then "done", "cancelled" or "failed".
       model: the session's with the new classes as they now stand, once they have rows.
       example: a shot, in that model's rows.
-      files: whatever keeps the shots' files on disk, until the lesson lets go of it.
+      files: the upload that holds the shots' files. They are deleted when it is released.
     """
 
     shots: Dataset | None
@@ -73,14 +73,16 @@ class Session:
         self._outputs = outputs or Outputs()
         self.layouts = read_drawings(layouts, model) if layouts else default_layouts(model)
         self.lesson: Lesson | None = None
-        self._lock, self._lessons = threading.Lock(), queue.SimpleQueue[Lesson | None]()
+        self._lock = threading.Lock()
+        self._lessons = queue.SimpleQueue[Lesson | None]()
         self._kept: dict[str, Path] = {}
 
     @property
-    def brushes(self) -> Model:
+    def painting_model(self) -> Model:
         """The model to paint with, which has the classes that are still being learned too."""
         lesson = self.lesson
-        return (lesson and lesson.state == "running" and lesson.model) or self.model
+        model = lesson.model if lesson and lesson.state == "running" else None
+        return model or self.model
 
     @contextlib.contextmanager
     def _editing(self) -> Iterator[None]:
@@ -98,7 +100,8 @@ class Session:
     def forget(self, name: str) -> list[str]:
         """Erases a class, with any pack kept of it here. Returns the classes with traces of it."""
         with self._editing():
-            traces, (row,) = editing.influenced(self.model, [name]), self.model.rows_of([name])
+            traces = editing.influenced(self.model, [name])
+            (row,) = self.model.rows_of([name])
             kept = self._kept.pop(self.model.classes[row], None)
             self.model = editing.forget(self.model, [name])
             if kept:
@@ -130,18 +133,21 @@ class Session:
                 self._teach(lesson)
             except _Cancelled:
                 pass
-            except Exception as error:  # The model and the drawing must outlive any lesson.
+            except Exception as error:  # A failed lesson must not stop the studio.
                 if not isinstance(error, FilitError):
                     logger.warning("Learning failed: %r", error)
-                lesson.state, lesson.message = "failed", str(error)
+                lesson.message = str(error)
+                lesson.state = "failed"
             lesson.shots = lesson.files = lesson.model = lesson.example = None
 
     def _teach(self, lesson: Lesson) -> None:
         def watch(progress: Progress) -> None:
             if lesson.state != "running":
                 raise _Cancelled
-            lesson.example, lesson.model = progress.example, progress.model
-            lesson.step, lesson.steps = progress.step, progress.steps
+            lesson.example = progress.example
+            lesson.model = progress.model
+            lesson.step = progress.step
+            lesson.steps = progress.steps
             lesson.seconds_left = progress.seconds_left
 
         if lesson.state != "running" or lesson.shots is None:
@@ -151,7 +157,8 @@ class Session:
         )
         with self._lock:
             if lesson.state == "running":
-                self.model, lesson.message = grown, self._save(grown, lesson.names)
+                self.model = grown
+                lesson.message = self._save(grown, lesson.names)
                 lesson.state = "done"
 
     def _save(self, model: Model, names: Sequence[str]) -> str:
@@ -159,10 +166,8 @@ class Session:
         try:
             for name in names:
                 pack = packs.pack(model, [name])
-                path = (
-                    self._keep
-                    / f"{_file_stem(name)}-{digest(pack.modulation, name)[:8]}.safetensors"
-                )
+                stem = "-".join(re.findall(r"\w+", name))[:40] or "class"
+                path = self._keep / f"{stem}-{digest(pack.modulation, name)[:8]}.safetensors"
                 container.check_output(self._outputs, path, "pack")
                 packs.save_pack(pack, path, force=self._outputs.force)
                 self._kept[name] = path
@@ -174,7 +179,9 @@ class Session:
     def state(self) -> dict[str, Any]:
         """Returns what the page shows of the classes and the lesson."""
         with self._lock:
-            model, lesson, learned = self.brushes, self.lesson, len(self.model.classes)
+            model = self.painting_model
+            lesson = self.lesson
+            learned = len(self.model.classes)
             shown = ("names", "state", "step", "steps", "seconds_left", "message")
             return {
                 "base": self.model.base_hash,
@@ -184,8 +191,3 @@ class Session:
                 ],
                 "lesson": lesson and {name: getattr(lesson, name) for name in shown},
             }
-
-
-def _file_stem(name: str) -> str:
-    """Returns a class's name as the start of a file's."""
-    return "-".join(re.findall(r"\w+", name))[:40] or "class"

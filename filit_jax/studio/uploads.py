@@ -33,7 +33,8 @@ class Upload:
 
     def __init__(self, files: Sequence[UploadFile]) -> None:
         self._temporary = tempfile.TemporaryDirectory(prefix="filit-upload-")
-        self.folder, self.names = Path(self._temporary.name), [f.filename or "" for f in files]
+        self.folder = Path(self._temporary.name)
+        self.names = [f.filename or "" for f in files]
         for name, file in zip(self.names, files, strict=True):
             windows = PureWindowsPath(name)
             if not name or windows.anchor or ".." in (*windows.parts, *PurePosixPath(name).parts):
@@ -71,7 +72,8 @@ class Upload:
             ) from None
         if len(polygons) != len(self.names) or not any(polygons):
             raise FilitError("Outline the object in at least one photo.")
-        photos, maps = [], []
+        photos = []
+        maps = []
         for file, own in zip(self.names, polygons, strict=True):
             with self.reading():
                 photo = read_photo(File(self.folder, file))

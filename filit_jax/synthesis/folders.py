@@ -24,7 +24,7 @@ _LOOSE_PICTURE = FileKind(
 
 
 class Folder(Protocol):
-    """Where pictures go. `origin` says which map and seed a picture comes of."""
+    """Where pictures go. `origin` says which map and seed a picture came from."""
 
     def wants(self, name: str, labels: np.ndarray, origin: dict[str, Any]) -> bool:
         """Whether to draw this picture. Raises FilitError if it must not be written."""
@@ -67,14 +67,18 @@ class FolderWriter:
         folder: Folder,
         seed: int,
         variations: int | None,
-        how: dict[str, Any],
+        generate_options: dict[str, Any],
         scenes: LabelMaps | None = None,
     ) -> None:
-        self._model, self._folder, self._how, self._scenes = model, folder, how, scenes
-        self._seed, self._variations = seed, variations
+        self._model = model
+        self._folder = folder
+        self._generate_options = generate_options
+        self._scenes = scenes
+        self._seed = seed
+        self._variations = variations
         self._scene_rows = ClassMatch(model, scenes.classes if scenes else ())
 
-    def draw(self, label_map: LabelMap, match: ClassMatch) -> Iterator[bool]:
+    def write(self, label_map: LabelMap, match: ClassMatch) -> Iterator[bool]:
         """Draws a map, and yields whether each picture had to be written.
 
         Raises FilitError for this map alone.
@@ -83,7 +87,8 @@ class FolderWriter:
         for k in range(self._variations or 1):
             name = f"{label_map.name}_{k}" if self._variations else label_map.name
             seed = self._seed + k
-            rows, origin = given, {"map": label_map.name, "seed": seed}
+            rows = given
+            origin = {"map": label_map.name, "seed": seed}
             if self._scenes:
                 random = np.random.default_rng(noise_key(seed, label_map.name))
                 scene = self._scenes.maps[int(random.integers(len(self._scenes.maps)))]
@@ -91,7 +96,9 @@ class FolderWriter:
                 origin["onto"] = scene.name
             if wanted := self._folder.wants(name, rows, origin):
                 try:
-                    picture = self._model.generate(rows, seed, name=label_map.name, **self._how)
+                    picture = self._model.generate(
+                        rows, seed, name=label_map.name, **self._generate_options
+                    )
                 except FilitError as error:
                     raise FilitError(f"{printable(label_map.source)}: {error}") from error
                 self._folder.write(name, rows, origin, picture)

@@ -54,7 +54,8 @@ class ClassMatch:
         self._warnings: dict[int, str] = {}
         added = namesakes(model.class_info) if warn_of_namesakes else {}
         for index in np.flatnonzero(self._rows > 0).tolist():
-            name, info = names[index], model.class_info[self._rows[index]]
+            name = names[index]
+            info = model.class_info[self._rows[index]]
             if class_key(name) in added and index not in chosen_indices:
                 self._warnings[index] = _namesake_warning(name, added[class_key(name)])
             elif not info.seen:

@@ -17,12 +17,13 @@ def set_into(scene: np.ndarray, outline: np.ndarray, random: np.random.Generator
     if not outline.any():
         return scene
     ((rows, columns),) = ndimage.find_objects((outline > 0).view(np.uint8))
-    thing, (height, width) = outline[rows, columns], scene.shape
-    factor = random.uniform(*_SCALES) * min(height / len(outline), width / thing.shape[1])
-    tall, wide = (max(1, int(side * factor)) for side in thing.shape)
-    thing = resize_labels(thing, (tall, wide))
-    foot = max(tall, round(rows.stop * height / len(outline)))
+    cutout = outline[rows, columns]
+    height, width = scene.shape
+    factor = random.uniform(*_SCALES) * min(height / len(outline), width / cutout.shape[1])
+    tall, wide = (max(1, int(side * factor)) for side in cutout.shape)
+    cutout = resize_labels(cutout, (tall, wide))
+    bottom = max(tall, round(rows.stop * height / len(outline)))
     left = random.integers(width - wide, endpoint=True)
     scene = scene.copy()
-    np.copyto(scene[foot - tall : foot, left : left + wide], thing, where=thing > 0)
+    np.copyto(scene[bottom - tall : bottom, left : left + wide], cutout, where=cutout > 0)
     return scene

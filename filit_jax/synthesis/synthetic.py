@@ -52,11 +52,11 @@ def in_data_set(picture: Path) -> bool:
 
 @contextlib.contextmanager
 def open_synthetic_folder(
-    outputs: Outputs, out: Path, model: Model, how: dict[str, Any]
+    outputs: Outputs, out: Path, model: Model, generate_options: dict[str, Any]
 ) -> Iterator["SyntheticFolder"]:
     """Yields the data set in `out`, which no other job may write to meanwhile."""
     with outputs.claim(out, _DATA_SET):
-        folder = SyntheticFolder(outputs, out, model, how)
+        folder = SyntheticFolder(outputs, out, model, generate_options)
         yield folder
         folder.finish()
 
@@ -67,12 +67,14 @@ class SyntheticFolder:
     A pair that the manifest has is not drawn again, so an interrupted folder goes on from there.
     """
 
-    def __init__(self, outputs: Outputs, out: Path, model: Model, how: dict[str, Any]) -> None:
+    def __init__(
+        self, outputs: Outputs, out: Path, model: Model, generate_options: dict[str, Any]
+    ) -> None:
         self._outputs = outputs
         self._out = out
         self._model = model
-        self._native = how["native"]
-        self._common = {"model": hashes(model), **how}
+        self._native = generate_options["native"]
+        self._common = {"model": hashes(model), **generate_options}
         self._entries = self._read_manifest()
         self._begun = False
         self._corrected = False

@@ -48,7 +48,8 @@ def replicate(tree: Any) -> Any:
 
 def prefetch(batches: Iterable[Any], ahead: int = 2) -> Iterator[Any]:
     """Splits this process's batches over its devices, and sends them `ahead` steps early."""
-    devices, sharding = jax.local_device_count(), _sharding(AXIS)
+    devices = jax.local_device_count()
+    sharding = _sharding(AXIS)
     queue: collections.deque[Any] = collections.deque()
     for batch in batches:
         split = jax.tree.map(lambda x: x.reshape(devices, -1, *x.shape[1:]), batch)

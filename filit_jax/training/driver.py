@@ -75,9 +75,8 @@ class Driver:
             callbacks = [save, *callbacks]
             if runtime.profile and devices.is_writer():
                 profile = self._workdir.folder / "tensorboard"
-        with crops.batches(
-            self.batch_size, self.steps, devices.shard(), runtime.workers
-        ) as batches:
+        shard = devices.shard()
+        with crops.batches(self.batch_size, self.steps, shard, runtime.workers) as batches:
             return loop.run(
                 step,
                 self.state,

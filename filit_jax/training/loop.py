@@ -59,11 +59,8 @@ def _explained_memory_errors(section: str) -> Iterator[None]:
         yield
     except (jax.errors.JaxRuntimeError, MemoryError, ValueError) as error:
         text = str(error).lower()
-        if (
-            isinstance(error, MemoryError)
-            or "resource_exhausted" in text
-            or "out of memory" in text
-        ):
+        from_xla = "resource_exhausted" in text or "out of memory" in text
+        if from_xla or isinstance(error, MemoryError):
             raise FilitError(
                 f"Out of memory. Lower {section}.batch_size, or set runtime.remat=true."
             ) from error

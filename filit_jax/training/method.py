@@ -23,6 +23,8 @@ from filit_jax.training.state import Constants, State
 
 # In a task, tables are padded to a multiple of this many rows, so that tasks share one program.
 ROW_MULTIPLE = 32
+# What the generator's and the discriminator's updates pass through after Adam.
+UpdateMasks = tuple[optax.GradientTransformation, optax.GradientTransformation]
 
 
 def padded_rows(rows: int) -> int:
@@ -171,10 +173,8 @@ class Method(abc.ABC):
             train_statistics=True,
         )
 
-    def update_masks(
-        self, constants: Constants, num_rows: int
-    ) -> tuple[optax.GradientTransformation, optax.GradientTransformation]:
-        """Returns what the generator's and the discriminator's updates pass through after Adam."""
+    def update_masks(self, constants: Constants, num_rows: int) -> UpdateMasks:
+        """Returns the masks of a run. By default, every update passes."""
         return optax.identity(), optax.identity()
 
     def merge(self, model: Model, g: dict, state: State, first_new: int) -> Model:
@@ -198,9 +198,8 @@ class Method(abc.ABC):
         last = class_counts[-1]
         variables = self.generator.initial_variables(last, size, np.random.default_rng(0))
         total = self.generator.count_parameters(variables)
-        return [
-            total - (last - count) * row_size(variables["modulation"]) for count in class_counts
-        ]
+        per_class = row_size(variables["modulation"])
+        return [total - (last - count) * per_class for count in class_counts]
 
     def adapt_crops(self, crops: Crops, model: Model) -> Crops:
         """Returns the stream of examples to train on."""

@@ -14,27 +14,29 @@ from filit_jax.model.model import Model
 
 def new_classes(known: Sequence[str], shots: Dataset) -> list[str]:
     """Returns the classes that have pixels in the shots and are not `known`; at least one."""
-    wanted = (shots.pixels.sum(axis=0) > 0) & (rows_by_name(shots.classes, known) < 0)
-    if not wanted.any():
+    names = shots.shown_but_not_in(known)
+    if not names:
         raise FilitError(
             "The model already has every class that these photos show. To learn one again, "
             "give it a new name, as in --class road=road/cobbled, or use --prefix."
         )
-    return [shots.classes[row] for row in np.flatnonzero(wanted)]
+    return names
 
 
 def choose_classes(
     model: Model, shots: Dataset, wanted: Sequence[str] | Mapping[str, str] | None
 ) -> tuple[Dataset, list[str]]:
     """Returns the shots with any classes renamed, and the names to add to the model."""
-    names, shown = list(shots.classes), shots.pixels.sum(axis=0) > 0
+    names = list(shots.classes)
+    shown = shots.pixels.sum(axis=0) > 0
     if wanted is None:
         return shots, new_classes(model.classes, shots)
     if not isinstance(wanted, Mapping):
         wanted = {name: name for name in ([wanted] if isinstance(wanted, str) else wanted)}
     if not wanted:
         raise FilitError("The list of classes is empty. Leave it out to learn all the new ones.")
-    known, new_names = set(map(class_key, model.classes)), dict[int, str]()
+    known = set(map(class_key, model.classes))
+    new_names: dict[int, str] = {}
     for (old, name), index in zip(wanted.items(), rows_by_name(list(wanted), names), strict=True):
         if index <= 0 or not shown[index]:
             present = [n for n, s in zip(shots.classes[1:], shown[1:], strict=True) if s]
@@ -72,6 +74,6 @@ def class_records(model: Model, shots: Dataset, former_names: Mapping[str, str])
         former = former_names[names[column]]
         renamed_from = former if class_key(former) in known else None
         info = ClassInfo(names[column], added=True, renamed_from=renamed_from)
-        # One more than it lists is enough to show that there were more.
+        # With one name past the limit, `beside` records that there were more.
         records.append(info.beside([names[other] for other in others[: MAX_LEARNED_BESIDE + 1]]))
     return records

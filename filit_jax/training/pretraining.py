@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,8 +27,10 @@ from filit_jax.training.trainer import Plan, Trainer
 logger = logging.getLogger(__name__)
 
 
-def initial_model(method: Method, classes: Sequence[ClassInfo], scale: Scale, seed: int) -> Model:
-    """Returns an untrained base."""
+def initial_model(method: Method, dataset: Dataset, scale: Scale, seed: int) -> Model:
+    """Returns an untrained base, with a row for each class that the data declares."""
+    pixels = dataset.pixels.sum(axis=0)
+    classes = [ClassInfo(name, seen=bool(pixels[row])) for row, name in enumerate(dataset.classes)]
     random = np.random.default_rng(seed)
     num_rows = method.num_rows(len(classes))
     return Model(
@@ -65,12 +67,6 @@ def warm_start(fresh: Model, start: Model) -> Model:
     )
 
 
-def base_classes(dataset: Dataset) -> list[ClassInfo]:
-    """Returns a record for each class that the data declares."""
-    pixels = dataset.pixels.sum(axis=0)
-    return [ClassInfo(name, seen=bool(n)) for name, n in zip(dataset.classes, pixels, strict=True)]
-
-
 @dataclasses.dataclass(frozen=True)
 class Scoring:
     """Scores the model after each `every` steps, for the log."""
@@ -87,7 +83,8 @@ def pretrain(
     scoring: Scoring | None = None,
 ) -> Model:
     """Trains all of `model` on data with its classes, resuming any run in `workdir`."""
-    method, schedule = plan.method, plan.schedule
+    method = plan.method
+    schedule = plan.schedule
     steps = schedule.step_count(len(dataset))
     trainer = Trainer(plan, model, first_new=0)
     with contextlib.ExitStack() as stack:
@@ -124,9 +121,8 @@ def pretrain(
             current = model_at(step, state)
             if devices.is_writer():
                 scores = scoring.score(current)
-                logger.info(
-                    "Step %d: %s", step, ", ".join(f"{k} {v:.4g}" for k, v in scores.items())
-                )
+                text = ", ".join(f"{name} {value:.4g}" for name, value in scores.items())
+                logger.info("Step %d: %s", step, text)
                 if run_logger:
                     run_logger.scalars("score", step, scores)
 

@@ -114,12 +114,8 @@ def gradients(
 
     g_grad, d_grad, terms = jax.lax.pmean((g_grad, d_grad, terms), AXIS)
     vectors = {"g": g_vectors, "d": d_vectors}
-    return (
-        g_grad,
-        d_grad,
-        dataclasses.replace(state, batch_stats=batch_stats, vectors=vectors),
-        terms,
-    )
+    state = dataclasses.replace(state, batch_stats=batch_stats, vectors=vectors)
+    return g_grad, d_grad, state, terms
 
 
 def train_step(

@@ -25,7 +25,8 @@ def learn_task(
     classes: Sequence[str] | Mapping[str, str] | None = None,
 ) -> Model:
     """Returns `model` with more of the data's classes. `classes` is as for `filit_jax.learn`."""
-    method, schedule = plan.method, plan.schedule
+    method = plan.method
+    schedule = plan.schedule
     shots, names = choose_classes(model, dataset, classes)
     former_names = dict(zip(shots.classes, dataset.classes, strict=True))
     first_new = len(model.classes)

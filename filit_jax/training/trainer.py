@@ -93,9 +93,8 @@ class Trainer:
         g, d = self._parts.g, self._parts.d
         # A model stores its generator with the spectral norm applied, so a task needs none.
         spectral = {} if self._first_new else g
-        g_vectors = initial_vectors(
-            np.random.default_rng(0), spectral, self._model.generator.is_spectral
-        )
+        random = np.random.default_rng(0)
+        g_vectors = initial_vectors(random, spectral, self._model.generator.is_spectral)
         return State(
             step=np.int32(0),
             g=g,

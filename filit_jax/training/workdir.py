@@ -40,7 +40,8 @@ WORKDIR = FolderKind(
 
 def check_workdir(outputs: Outputs, workdir: Path, out: Path) -> None:
     """Refuses a work directory that must not be used, or that would be in the way of `out`."""
-    folder, model = outputs.folder(workdir, WORKDIR), real_path(out)
+    folder = outputs.folder(workdir, WORKDIR)
+    model = real_path(out)
     if folder.is_relative_to(model) or any(
         model.is_relative_to(folder / name) for name in WORKDIR.entries
     ):

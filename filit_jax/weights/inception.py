@@ -38,7 +38,8 @@ def kernel_shapes() -> dict[str, tuple[int, ...]]:
 def load_inception(source: str = "") -> InceptionWeights:
     """Reads a hub name or a file; by default, torchvision's. The logits tell the variant."""
     source = source or HUB_NAME
-    path, params = locate(source, "evaluation.inception"), {}
+    path = locate(source, "evaluation.inception")
+    params = {}
     try:
         with safetensors.safe_open(path, "numpy") as file:
             for name, shape in kernel_shapes().items():

@@ -13,11 +13,14 @@ HUB_NAMES = {"vgg16": "timm/vgg16.tv_in1k", "vgg19": "timm/vgg19.tv_in1k"}
 def load_vgg(network: str, source: str, levels: int) -> dict:
     """Returns the params of `VGG(VGG_DEPTHS[network], levels)` from a hub name or a local file."""
     path = locate(source, "perceptual.weights")
-    layers, index, channels = {}, 0, 3
+    layers = {}
+    index = 0
+    channels = 3
     for stage, (depth, width) in enumerate(zip(VGG_DEPTHS[network], VGG_WIDTHS, strict=True), 1):
         for layer in range(1, depth + 1):
             layers[stage, layer] = f"features.{index}", [width, channels, 3, 3]
-            index, channels = index + 2, width  # Each ReLU, and each pool, has a number too.
+            index += 2  # torchvision also numbers each ReLU and each pool.
+            channels = width
         index += 1
     used = {place: layer for place, layer in layers.items() if place <= (levels, 1)}
     try:

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 
@@ -24,6 +22,10 @@ def contents(*datasets):
     return sorted("".join(sorted(set(named(d, i).flat))) for d in datasets for i in range(len(d)))
 
 
+def names(dataset):
+    return [pair.name for pair in dataset.pairs]
+
+
 DATA = dataset(*["g"] * 9, *["ga"] * 5, *["ab"] * 2, *["b"] * 2, *["c"] * 8)
 
 
@@ -41,22 +43,17 @@ def test_a_photo_goes_to_the_last_task_that_it_shows():
 
 def test_tasks_draw_on_both_parts_and_no_pair_is_in_two_sets():
     split = split_tasks(DATA, dataset("g", "a", "g"), classes=["a"], shots=4, seed=0)
-    saved = json.loads(json.dumps(split.to_json()))
-    sets = [
-        saved["base_train"],
-        saved["base_test"],
-        saved["tasks"][0]["shots"],
-        saved["tasks"][0]["test"],
-    ]
+    (task,) = split.tasks
+    sets = [names(each) for each in (split.base_train, split.base_test, task.shots, task.test)]
     assert [len(each) for each in sets] == [19, 2, 4, 4]
     assert len({name for each in sets for name in each}) == len(DATA) + 3
-    assert saved["base_test"] == ["test/00000", "test/00002"]
+    assert names(split.base_test) == ["test/00000", "test/00002"]
 
 
 def test_the_seed_alone_decides_and_fewer_shots_are_a_subset():
     def shots(data, count, seed):
         split = split_tasks(data, None, classes=["c"], shots=count, seed=seed)
-        return set(split.to_json()["tasks"][0]["shots"])
+        return set(names(split.tasks[0].shots))
 
     backwards = DATA.select(reversed(range(len(DATA))))
     assert shots(DATA, 2, 0) < shots(DATA, 4, 0) == shots(backwards, 4, 0) != shots(DATA, 4, 1)

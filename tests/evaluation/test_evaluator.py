@@ -16,7 +16,7 @@ from filit_jax.evaluation import features
 from filit_jax.evaluation.evaluator import Evaluator
 from filit_jax.evaluation.features import Embedder
 from filit_jax.evaluation.observation import score
-from filit_jax.evaluation.segmentation import tally
+from filit_jax.evaluation.segmentation import confusion_counts
 from filit_jax.evaluation.segmenter import SegmenterOptions, train_segmenter
 from filit_jax.sheets import save_png
 from filit_jax.training.options import Runtime
@@ -157,20 +157,20 @@ def test_evaluate_scores_a_model_with_our_segmenter_or_an_outside_one(base_file,
 def test_without_a_training_part_no_photo_both_trains_and_tests_the_segmenter(
     base, scored, monkeypatch
 ):
-    data, trained, tallied = tiny.blocks(count=5), set(), set()
+    data, trained, counted = tiny.blocks(count=5), set(), set()
 
     def train(photos, *arguments):
         trained.update(pair.labels().astype(int).tobytes() for pair in photos.pairs)
         return train_segmenter(photos, *arguments)
 
     def count(truth, *arguments):
-        tallied.add(truth.astype(int).tobytes())
-        return tally(truth, *arguments)
+        counted.add(truth.astype(int).tobytes())
+        return confusion_counts(truth, *arguments)
 
     monkeypatch.setattr("filit_jax.api.evaluation.train_segmenter", train)
-    monkeypatch.setattr("filit_jax.evaluation.evaluator.tally", count)
+    monkeypatch.setattr("filit_jax.evaluation.evaluator.confusion_counts", count)
     protocol = filit_jax.evaluate(base, data, config=scored)["protocol"]
-    assert (len(trained), len(tallied), trained & tallied) == (3, 2, set())
+    assert (len(trained), len(counted), trained & counted) == (3, 2, set())
     assert (protocol["segmenter"]["photos"], protocol["segmented_photos"]) == (3, 2)
 
 

@@ -3,29 +3,31 @@ import pytest
 
 from filit_jax.evaluation.objects import object_boxes
 from filit_jax.evaluation.observation import Observation, forgetting
-from filit_jax.evaluation.segmentation import overlap, tally
+from filit_jax.evaluation.segmentation import confusion_counts, miou_and_accuracy
 
 # The true class by row. Row 0 is unlabelled, and class 3 is predicted but never true.
 CONFUSION = np.array([[0, 9, 9, 0], [0, 6, 1, 1], [1, 2, 3, 0], [0, 0, 0, 0]])
 
 
-def tally_of(confusion):
+def counts_of(confusion):
     truth, predicted = (np.repeat(index.ravel(), confusion.ravel()) for index in np.indices((4, 4)))
-    return tally(truth, predicted, 4)
+    return confusion_counts(truth, predicted, 4)
 
 
 def test_scores_equal_those_worked_from_a_confusion_matrix():
-    tallies, rows = tally_of(CONFUSION), np.arange(4)
-    assert overlap(tallies, rows >= 0) == pytest.approx((50 * (6 / 10 + 3 / 7), 100 * 9 / 14))
-    assert overlap(tallies, rows >= 2) == pytest.approx((100 * 3 / 7, 50))
-    assert overlap(tallies, rows == 3) == (None, None)
+    counts, rows = counts_of(CONFUSION), np.arange(4)
+    assert miou_and_accuracy(counts, rows >= 0) == pytest.approx(
+        (50 * (6 / 10 + 3 / 7), 100 * 9 / 14)
+    )
+    assert miou_and_accuracy(counts, rows >= 2) == pytest.approx((100 * 3 / 7, 50))
+    assert miou_and_accuracy(counts, rows == 3) == (None, None)
 
 
 def test_forgetting_is_the_relative_loss():
     def seen(confusion, shift, hashes):
         features = np.array([[0.0], [2.0]]) + shift
         rest = np.array(hashes), np.zeros(2), np.zeros((2, 2, 2))
-        return Observation(features, np.zeros((2, 2), int), tally_of(confusion)[None], *rest)
+        return Observation(features, np.zeros((2, 2), int), counts_of(confusion)[None], *rest)
 
     perfect, new = np.diag([0, 8, 6, 0]), np.zeros(4, bool)
     real, before, after = (

@@ -109,7 +109,7 @@ def test_the_module_can_be_mapped_over_noise_and_differentiated_in_either_mode(b
     expected = (frames[2] - frames[1]).sum() / 0.002
     for differentiate in (jax.grad, jax.jacfwd):
         found = jax.jit(differentiate(lambda t: between(t).sum()))(0.5)
-        assert found == pytest.approx(expected, rel=0.05)
+        assert float(found) == pytest.approx(float(expected), rel=0.05)
 
 
 def test_only_the_rows_that_a_map_shows_have_a_gradient(base):

@@ -11,7 +11,7 @@ from fastapi import Response
 
 from filit_jax.errors import FilitError
 from filit_jax.studio.drawings import Drawing
-from filit_jax.studio.server import Turns, serving
+from filit_jax.studio.server import DrawQueue, serving
 
 DRAWING = {"width": 2, "height": 1, "names": ["sky"], "values": [0], "lengths": [2]}
 
@@ -81,17 +81,17 @@ def test_a_port_in_use_is_explained(studio):
 
 
 def test_a_request_that_a_newer_one_overtakes_is_dropped():
-    turns, gate, statuses = Turns(), threading.Event(), {}
+    queue, gate, statuses = DrawQueue(), threading.Event(), {}
 
     def request(name, stream):
-        statuses[name] = turns.take(stream, lambda: gate.wait() and Response()).status_code
+        statuses[name] = queue.run(stream, lambda: gate.wait() and Response()).status_code
 
     threads = []
     for name, stream in (("begun", "a"), ("stale", "a"), ("other", "b"), ("newest", "a")):
-        noted = dict(turns._newest)
+        noted = dict(queue._newest)
         threads.append(threading.Thread(target=request, args=(name, stream)))
         threads[-1].start()
-        while turns._newest == noted or not turns._drawing.locked():
+        while queue._newest == noted or not queue._drawing.locked():
             time.sleep(0.01)
     gate.set()
     for thread in threads:

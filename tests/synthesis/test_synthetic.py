@@ -74,7 +74,7 @@ def test_labels_show_what_was_drawn(base_file, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_an_outline_is_set_whole_into_a_scene_with_its_foot_where_it_was(seed):
+def test_an_outline_is_set_whole_into_a_scene_with_its_bottom_where_it_was(seed):
     scene, outline = np.ones((40, 60), int), np.zeros((80, 50), int)
     outline[20:60, 5:25] = 7
     rows, columns = np.nonzero(set_into(scene, outline, np.random.default_rng(seed)) == 7)

@@ -37,7 +37,7 @@ def _numbers(
         "software": f"filit_jax {filit_jax.__version__}, jax {jax.__version__}",
         "device": jax.local_devices()[0].device_kind,
         "paper": config.experiment.paper,
-        # A report gets passed around, and paths say where things lie on its maker's machine.
+        # Paths are left out, since a report is shared and they describe its maker's machine.
         "settings": {k: v for k, v in flatten(config).items() if k not in PATH_SETTINGS},
         "protocol": scorebook.protocol,
         "stages": [{"name": s.name, "train": len(s.train), "test": len(s.test)} for s in stages],
@@ -47,10 +47,12 @@ def _numbers(
     }
 
 
-def _address(content: bytes | np.ndarray) -> str:
-    kind, content = (
-        ("svg+xml", content) if isinstance(content, bytes) else ("png", encode_png(content))
-    )
+def _data_url(content: bytes | np.ndarray) -> str:
+    """Takes an SVG's bytes, or a picture's pixels."""
+    kind = "svg+xml"
+    if isinstance(content, np.ndarray):
+        kind = "png"
+        content = encode_png(content)
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
@@ -86,13 +88,13 @@ def write_report(
         galleries.failures(scorebook, chains[0], stages, classes),
     ]
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    templates.filters["address"] = _address
+    templates.filters["data_url"] = _data_url
     page = templates.get_template("page.html").render(
         report=report,
         name=workdir.resolve().name,
         tables=shown,
         pooled_maps=sum(len(stages[number].test) for number in scorebook.headline),
-        plots=[svg for shape in ("S2", "S5") if (svg := plots.plot(report, shape))],
+        plots=[svg for table in ("S2", "S5") if (svg := plots.plot(report, table))],
         galleries=[sheet for sheet in sheets if sheet.rows],
         protocol=flatten(report["protocol"]),
     )

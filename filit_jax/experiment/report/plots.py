@@ -7,6 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from filit_jax.experiment.report.tables import is_worth_showing
+
 
 def _value(point: dict, tested: str, scope: str, key: str) -> float:
     scores = point.get("tasks") if tested == "tasks" else point["by_stage"].get("0")
@@ -14,14 +16,14 @@ def _value(point: dict, tested: str, scope: str, key: str) -> float:
     return np.nan if value is None else value
 
 
-def plot(report: dict, shape: str) -> bytes | None:
+def plot(report: dict, table: str) -> bytes | None:
     """Returns an SVG of the variants of one table that learn task by task, if there are any."""
     variants = [
         variant
         for variant in report["variants"].values()
-        if shape in variant["tables"] and len(variant["runs"][0]["points"]) > 1
+        if table in variant["tables"] and len(variant["runs"][0]["points"]) > 1
     ]
-    if len(variants) < 1 + (shape != "S2"):
+    if not is_worth_showing(table, len(variants)):
         return None
     frechet = report["protocol"]["names"]["frechet"]
     panels = {

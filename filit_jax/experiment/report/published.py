@@ -1,7 +1,7 @@
 """The figures that the paper's supplement prints in Tables S2, S3, S5 and S6, by variant."""
 
 _SCORES = ("miou", "accuracy", "frechet", "scene_frechet")
-_RATES = ("forgetting_miou", "forgetting_accuracy", "forgetting_frechet")
+RATES = ("forgetting_miou", "forgetting_accuracy", "forgetting_frechet")
 
 # The scores above, then any rates.
 _FIGURES = {
@@ -50,9 +50,7 @@ _SIZES = {
 
 def scores(data: str, variant: str) -> dict[str, str]:
     """Returns the paper's figures as it prints them; none for other data or variants."""
-    return dict(
-        zip(_SCORES + _RATES, _FIGURES.get(data, {}).get(variant, "").split(), strict=False)
-    )
+    return dict(zip(_SCORES + RATES, _FIGURES.get(data, {}).get(variant, "").split(), strict=False))
 
 
 def sizes(data: str, variant: str) -> list[str]:

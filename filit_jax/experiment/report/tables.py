@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from filit_jax.experiment.report import published
+from filit_jax.experiment.report.published import RATES
 
 _NONE = "\N{EN DASH}"
 _TITLES = {
@@ -13,8 +14,7 @@ _TITLES = {
     "S3": "Against models trained on everything at once (as Table S3)",
     "S5": "Ablations (as Table S5)",
 }
-_RATES = ("forgetting_miou", "forgetting_accuracy", "forgetting_frechet")
-_KEYS = ("miou", "accuracy", "frechet", *_RATES, "scene_frechet", "kid", "scene_kid", "diversity")
+_KEYS = ("miou", "accuracy", "frechet", *RATES, "scene_frechet", "kid", "scene_kid", "diversity")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,8 +34,14 @@ class Table:
         return "\n".join([self.title, *rows])
 
 
+def is_worth_showing(table: str, variants: int) -> bool:
+    """Table S2 has a use with one variant. The others only compare, and so need two."""
+    return variants >= (1 if table == "S2" else 2)
+
+
 def _headings(names: dict[str, str]) -> dict[str, str]:
-    down, up = "\N{NO-BREAK SPACE}\N{DOWNWARDS ARROW}", "\N{NO-BREAK SPACE}\N{UPWARDS ARROW}"
+    down = "\N{NO-BREAK SPACE}\N{DOWNWARDS ARROW}"
+    up = "\N{NO-BREAK SPACE}\N{UPWARDS ARROW}"
     return {
         "miou": "mIoU" + up,
         "accuracy": "accu" + up,
@@ -60,22 +66,22 @@ def _cell(runs: Sequence[dict], key: str) -> str:
     values = [factor * run[key] for run in runs if run.get(key) is not None]
     if not values:
         return _NONE
-    if key in _RATES and not any(values):
+    if key in RATES and not any(values):
         return "0%"
     text = f"{statistics.mean(values):z.1f}"
     if len(values) > 1:
         text += f" ± {statistics.stdev(values):.1f}"
     if factor > 1:
         text += f" ({factor * statistics.mean(run[f'{key}_spread'] for run in runs):.1f})"
-    return text + "%" * (key in _RATES)
+    return f"{text}%" if key in RATES else text
 
 
 def model_table(scores: dict) -> Table:
     """Returns what `evaluate` found, a score to a row."""
-    headings, scopes = _headings(scores["protocol"]["names"]), ["all"]
-    scopes += ["new"] * bool(scores["new"]["samples"])
+    headings = _headings(scores["protocol"]["names"])
+    scopes = ["all", "new"] if scores["new"]["samples"] else ["all"]
     flat = [_flat(scores, scores.get("forgetting", {}), scope) for scope in scopes]
-    keys = [key for key in _KEYS if "forgetting" in scores or key not in _RATES]
+    keys = [key for key in _KEYS if "forgetting" in scores or key not in RATES]
     rows = [[headings[key], *(_cell([one], key) for one in flat)] for key in keys]
     rows += [
         [f"{name} of the photos", *(_cell([scores["ceiling"][scope]], key) for scope in scopes)]
@@ -89,11 +95,12 @@ def _finals(variant: dict) -> list[dict]:
     return [run["points"][-1] for run in variant["runs"]]
 
 
-def _score_table(report: dict, shape: str, scope: str) -> Table:
-    keys = [key for key in _KEYS if shape == "S2" or key not in _RATES]
-    rows, quoted = [], []
+def _score_table(report: dict, table: str, scope: str) -> Table:
+    keys = [key for key in _KEYS if table == "S2" or key not in RATES]
+    rows = []
+    quoted = []
     for name, variant in report["variants"].items():
-        if shape not in variant["tables"]:
+        if table not in variant["tables"]:
             continue
         runs = [
             _flat(last["tasks"], last.get("forgetting", {}), scope) for last in _finals(variant)
@@ -103,26 +110,29 @@ def _score_table(report: dict, shape: str, scope: str) -> Table:
             quoted.append(len(rows))
             rows.append([f"{variant['title']}, the paper's", *(theirs.get(k, _NONE) for k in keys)])
     rows.append(["Real photos", *(_cell([report["ceiling"][scope]], key) for key in keys)])
-    title = _TITLES[shape] + (": the new classes alone" if scope == "new" else "")
+    title = _TITLES[table] + (": the new classes alone" if scope == "new" else "")
     headings = _headings(report["protocol"]["names"])
     return Table(title, ["Method", *(headings[key] for key in keys)], rows, tuple(quoted))
 
 
 def _apart_table(report: dict, stage: int) -> Table:
     """Returns the last models' scores on a task that the other tables do not pool."""
-    keys = [key for key in _KEYS if key not in _RATES]
+    keys = [key for key in _KEYS if key not in RATES]
     rows = []
     for variant in report["variants"].values():
         runs = [last["by_stage"][str(stage)]["all"] for last in _finals(variant)]
         rows.append([variant["title"], *(_cell(runs, key) for key in keys)])
-    headings, about = _headings(report["protocol"]["names"]), report["stages"][stage]
+    headings = _headings(report["protocol"]["names"])
+    about = report["stages"][stage]
     title = f"Task {stage}, {about['name']}, on {about['test']:,} test maps"
     return Table(title, ["Method", *(headings[key] for key in keys)], rows)
 
 
 def _size_table(report: dict) -> Table:
-    last, added = len(report["stages"]) - 1, len(report["protocol"]["new_classes"])
-    rows, quoted = [], []
+    last = len(report["stages"]) - 1
+    added = len(report["protocol"]["new_classes"])
+    rows = []
+    quoted = []
     for name, variant in report["variants"].items():
         points = variant["runs"][0]["points"]
         sizes = {point["stage"]: point["parameters"] for point in points}
@@ -148,7 +158,8 @@ def _size_table(report: dict) -> Table:
 
 def _class_table(report: dict) -> Table:
     first = next(iter(report["variants"].values()))
-    last, names = _finals(first)[0], _headings(report["protocol"]["names"])
+    last = _finals(first)[0]
+    names = _headings(report["protocol"]["names"])
     rows = [
         [
             name,
@@ -165,10 +176,13 @@ def _class_table(report: dict) -> Table:
 def report_tables(report: dict) -> list[Table]:
     """Returns the tables of a report's numbers. One that would only repeat FILIT is left out."""
     variants = [v for name, v in report["variants"].items() if name != "filit"]
-    shapes = [s for s in _TITLES if any(s in v["tables"] for v in variants)] or ["S2"]
-    if "filit" in report["variants"] and "S2" not in shapes:
-        shapes.insert(0, "S2")
+    wanted = [s for s in _TITLES if any(s in v["tables"] for v in variants)] or ["S2"]
+    if "filit" in report["variants"] and "S2" not in wanted:
+        wanted.insert(0, "S2")
     scopes = ["all", "new"] if report["protocol"]["new_classes"] else ["all"]
-    tables = [_score_table(report, shape, scope) for shape in shapes for scope in scopes]
+    tables = [_score_table(report, table, scope) for table in wanted for scope in scopes]
     tables += [_apart_table(report, stage) for stage in report["apart"]]
-    return [*tables, _size_table(report), *[_class_table(report)] * (len(scopes) - 1)]
+    tables.append(_size_table(report))
+    if "new" in scopes:
+        tables.append(_class_table(report))
+    return tables

@@ -30,10 +30,8 @@ class ConditionalBlock(SpadeBlock):
             return Predictor(features, self.hidden, self.mode, name=name)(condition.planes)
 
         h = x
-        for name, features in (
-            ("first", min(x.shape[-1], self.features)),
-            ("second", self.features),
-        ):
+        middle = min(x.shape[-1], self.features)
+        for name, features in (("first", middle), ("second", self.features)):
             h = batch_norm(self.mode, f"{name}_norm", affine=True)(h)
             h = predicted_depthwise(h, predict(f"{name}_kernels", 9 * h.shape[-1]), self.mode.ops)
             h = Conv(features, 1, self.mode.ops, name=name)(h)
@@ -61,9 +59,8 @@ class ConditionalGenerator(SpadeGenerator):
         for stride in coarser:
             levels[stride] = unit(f"down{stride}", levels[stride // 2], 3, "halve")
         for stride in strides[-2::-1]:
-            merged = self.mode.ops.upsample(levels[2 * stride]) + unit(
-                f"across{stride}", levels[stride], 1
-            )
+            lateral = unit(f"across{stride}", levels[stride], 1)
+            merged = self.mode.ops.upsample(levels[2 * stride]) + lateral
             levels[stride] = unit(f"up{stride}", merged, 3)
         return {s: jnp.concatenate([one_hot[s], levels[s]], -1) for s in strides}
 

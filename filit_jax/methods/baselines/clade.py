@@ -18,7 +18,7 @@ from filit_jax.nets import initial
 from filit_jax.nets.layers import Conv, class_table
 from filit_jax.nets.network import Mode
 from filit_jax.tensors import take_rows
-from filit_jax.training.method import Partition, padded_rows
+from filit_jax.training.method import Partition, UpdateMasks, padded_rows
 from filit_jax.training.state import Constants, State
 
 
@@ -110,9 +110,7 @@ class Clade(Spade):
             train_statistics=False,
         )
 
-    def update_masks(
-        self, constants: Constants, num_rows: int
-    ) -> tuple[optax.GradientTransformation, optax.GradientTransformation]:
+    def update_masks(self, constants: Constants, num_rows: int) -> UpdateMasks:
         if "params" in constants.g:
             return learning.new_rows(constants, num_rows), optax.identity()
         return super().update_masks(constants, num_rows)

@@ -57,15 +57,14 @@ class Lifelong(Method):
         keys = inputs.example_keys(jax.random.split(key)[1])
         code_keys, pair_keys = jax.vmap(lambda key: jax.random.split(key), out_axes=1)(keys)
         extras = {"auxiliary": jax.vmap(auxiliary)(pair_keys, coloured(inputs.labels), inputs.real)}
-        return dataclasses.replace(
-            inputs, noise=normal_vectors(code_keys, 2 * CODE_SIZE), extras=extras
-        )
+        noise = normal_vectors(code_keys, 2 * CODE_SIZE)
+        return dataclasses.replace(inputs, noise=noise, extras=extras)
 
     def _bound(self, params: dict, inputs: StepInputs) -> Any:
         return self.generator.in_mode(inputs.mode).bind({"params": params})
 
     def _cycles(self, params: dict, code: jax.Array, inputs: StepInputs) -> list[jax.Array]:
-        """Returns the four results that distillation holds still."""
+        """Returns the four results that distillation keeps close to the teacher's."""
         networks = self._bound(params, inputs)
         condition, photo = inputs.extras["auxiliary"]
         mean = networks.encoder(photo)[0]
@@ -79,16 +78,14 @@ class Lifelong(Method):
         codes = jnp.concatenate([mean + epsilon * jnp.exp(log_variance / 2), code])
         conditions = jnp.concatenate([coloured(inputs.labels)] * 2)
         rebuilt, sampled = jnp.split(networks.translator(conditions, codes), 2)
-        # Recovering the code trains the generator alone, or the two could agree on a hidden mark.
+        # This loss must not train the encoder, or the two could hide the code in the image.
         fixed = self._bound(jax.lax.stop_gradient(g["params"]), inputs)
         extras: dict[str, Any] = {
             "posterior": (mean, log_variance),
             "codes": (fixed.encoder(sampled)[0], code),
         }
         if "teacher" in g and self.distillation:
-            extras["cycles"] = tuple(
-                self._cycles(g[who], code, inputs) for who in ("params", "teacher")
-            )
+            extras["cycles"] = [self._cycles(g[who], code, inputs) for who in ("params", "teacher")]
         return Fake(jnp.stack([rebuilt, sampled], 1), extras), {}
 
     def g_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
@@ -111,6 +108,6 @@ class Lifelong(Method):
 
     def partition(self, model: Model, first_new: int, seed: int) -> Partition:
         parts = super().partition(model, first_new, seed)
-        return (
-            dataclasses.replace(parts, frozen_g={"teacher": model.params}) if first_new else parts
-        )
+        if not first_new:
+            return parts
+        return dataclasses.replace(parts, frozen_g={"teacher": model.params})

@@ -53,9 +53,8 @@ class Oasis(Method):
 
     def g_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
         weights = inputs.extras["class_weights"]
-        return Loss.sum_of(
-            g_adversarial=losses.adversarial_generator(on_fake, inputs.labels, weights)
-        )
+        adversarial = losses.adversarial_generator(on_fake, inputs.labels, weights)
+        return Loss.sum_of(g_adversarial=adversarial)
 
     def d_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
         bl = inputs.extras["bl"]

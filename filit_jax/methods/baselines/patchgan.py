@@ -31,7 +31,8 @@ class PatchGAN(nn.Module):
     @nn.compact
     def __call__(self, images: jax.Array, condition: jax.Array | None) -> PatchOutput:
         def layer(features: int, kind: str, name: str, use_bias: bool = True) -> Layer:
-            return Layer(features, 4, self.ops, kind, 1 + self.spectral, use_bias, name=name)
+            padding = 2 if self.spectral else 1
+            return Layer(features, 4, self.ops, kind, padding, use_bias, name=name)
 
         # One layer over both, in two parts, so that no gradient is computed for the condition.
         x = layer(self.width, "halve", "images")(images)

@@ -168,7 +168,8 @@ class Piggyback(Method):
         for earlier in range(len(class_counts) - 1):
             counts.append(counts[-1])
             for layer in variables["params"].values():
-                filters, free = len(layer["bias"]), self._free(layer)
+                filters = len(layer["bias"])
+                free = self._free(layer)
                 mix = (filters + earlier * free) * (filters - free)
                 counts[-1] += layer["kernel"][..., :free].size + mix + filters
         return counts

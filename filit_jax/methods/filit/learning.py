@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from filit_jax.data.classes import rows_by_name
+from filit_jax.data.classes import UNLABELLED, rows_by_name
 from filit_jax.methods.filit.row_mask import mask_rows
 from filit_jax.model.class_info import ClassInfo
 from filit_jax.model.model import Model
 from filit_jax.tensors import take_rows
-from filit_jax.training.method import Partition, padded_rows
+from filit_jax.training.method import Partition, UpdateMasks, padded_rows
 from filit_jax.training.state import Constants
 
 
@@ -41,9 +41,7 @@ def padded_tables(model: Model, num_rows: int) -> tuple[dict, dict]:
     modulation = take_rows(model.modulation, np.where(rows < len(model.classes), rows, 0))
     # The stored discriminator is the base's, so every added class takes its donor's channel. One
     # without a donor takes that of "unlabelled", which nothing was ever trained towards.
-    donors = [
-        info.donor or model.class_info[0].name for info in model.class_info[model.base_rows :]
-    ]
+    donors = [info.donor or UNLABELLED for info in model.class_info[model.base_rows :]]
     sources = np.where(rows < model.base_rows, rows, 0)
     sources[model.base_rows : len(model.classes)] = rows_by_name(donors, model.classes)
     head = take_rows(model.d_variables["params"]["head"], np.concatenate([[0], sources + 1]))
@@ -71,9 +69,7 @@ def new_rows(constants: Constants, num_rows: int) -> optax.GradientTransformatio
     return mask_rows((constants.first_new <= rows) & (rows < constants.num_classes))
 
 
-def update_masks(
-    constants: Constants, num_rows: int
-) -> tuple[optax.GradientTransformation, optax.GradientTransformation]:
+def update_masks(constants: Constants, num_rows: int) -> UpdateMasks:
     """Of the tables, only the new rows change. Of the head, only the added classes' channels do."""
     classes = jnp.arange(-1, num_rows)  # The head's first channel is "fake".
     added = (constants.first_added <= classes) & (classes < constants.num_classes)
@@ -83,6 +79,5 @@ def update_masks(
 
 def merge(model: Model, g: dict) -> Model:
     """Keeps the trained rows. The task's discriminator is thrown away."""
-    return dataclasses.replace(
-        model, modulation=take_rows(g["modulation"], slice(len(model.classes)))
-    )
+    modulation = take_rows(g["modulation"], slice(len(model.classes)))
+    return dataclasses.replace(model, modulation=modulation)

@@ -7,14 +7,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.views import View, Views
 from filit_jax.methods.filit import fine_tuning, learning, losses, transfer
 from filit_jax.model.class_info import ClassInfo
 from filit_jax.model.model import Model
-from filit_jax.training.method import Fake, Loss, Method, Partition, StepInputs
+from filit_jax.training.method import Fake, Loss, Method, Partition, StepInputs, UpdateMasks
 from filit_jax.training.state import Constants, State
 
 # The logit of a channel that only pads the head. Its probability is exactly 0 in float32.
@@ -45,17 +44,15 @@ class Filit(Method):
 
     def prepare(self, inputs: StepInputs, key: jax.Array) -> StepInputs:
         noise_key, coin_key = jax.random.split(key)
-        noise = self.generator.sample_noise(
-            inputs.example_keys(noise_key), *inputs.labels.shape[1:]
-        )
+        keys = inputs.example_keys(noise_key)
+        noise = self.generator.sample_noise(keys, *inputs.labels.shape[1:])
+        mode = inputs.mode
         y, pixel_weights = self.targets(inputs)
         extras = {
             "y": y,
             "pixel_weights": pixel_weights,
-            "class_weights": losses.class_balance(
-                y, inputs.mode.num_classes, inputs.mode.axis_name
-            ),
-            "bl": losses.labelmix_mask(coin_key, y, inputs.mode.num_classes),
+            "class_weights": losses.class_balance(y, mode.num_classes, mode.axis_name),
+            "bl": losses.labelmix_mask(coin_key, y, mode.num_classes),
         }
         return dataclasses.replace(inputs, noise=noise, extras=inputs.extras | extras)
 
@@ -69,9 +66,8 @@ class Filit(Method):
         return self.logits(d, images, inputs)
 
     def g_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
-        L_G = losses.adversarial_generator(
-            on_fake, inputs.extras["y"], inputs.extras["class_weights"]
-        )
+        extras = inputs.extras
+        L_G = losses.adversarial_generator(on_fake, extras["y"], extras["class_weights"])
         phi_real = self.perceive(inputs.real, inputs)
         phi_fake = self.perceive(fake.images, inputs)
         L_vgg = losses.perceptual(phi_real, phi_fake, self.perceptual.level_weights)
@@ -79,21 +75,19 @@ class Filit(Method):
         return Loss(total, {"g_adversarial": L_G, "g_perceptual": L_vgg})
 
     def d_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
-        bl = inputs.extras["bl"]
-        pixel_weights = inputs.extras["pixel_weights"]
+        extras = inputs.extras
+        bl = extras["bl"]
         if self.lambda_con:
             both = jnp.concatenate([inputs.real, losses.labelmix(inputs.real, fake.images, bl)])
             on_real, on_mixed = jnp.split(self.logits(d, both, inputs), 2)
-            L_con = losses.consistency(on_mixed, on_real, on_fake, bl, pixel_weights)
+            L_con = losses.consistency(on_mixed, on_real, on_fake, bl, extras["pixel_weights"])
             # Channels that only pad the head have no gap, and must not dilute the mean.
             L_con *= on_fake.shape[-1] / (1 + inputs.constants.num_classes)
         else:
             on_real = self.logits(d, inputs.real, inputs)
             L_con = jnp.float32(0)
-        L_real = losses.adversarial_real(
-            on_real, inputs.extras["y"], inputs.extras["class_weights"]
-        )
-        L_fake = losses.adversarial_fake(on_fake, pixel_weights)
+        L_real = losses.adversarial_real(on_real, extras["y"], extras["class_weights"])
+        L_fake = losses.adversarial_fake(on_fake, extras["pixel_weights"])
         total = losses.discriminator_objective(L_real + L_fake, L_con, self.lambda_con)
         return Loss(total, {"d_real": L_real, "d_fake": L_fake, "d_labelmix": L_con})
 
@@ -121,9 +115,7 @@ class Filit(Method):
             return super().partition(model, first_new, seed)
         return fine_tuning.partition(model) if self.fine_tune else learning.partition(model)
 
-    def update_masks(
-        self, constants: Constants, num_rows: int
-    ) -> tuple[optax.GradientTransformation, optax.GradientTransformation]:
+    def update_masks(self, constants: Constants, num_rows: int) -> UpdateMasks:
         if "params" in constants.g:  # Frozen, so this is a task that trains only rows.
             return learning.update_masks(constants, num_rows)
         return super().update_masks(constants, num_rows)

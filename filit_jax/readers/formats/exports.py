@@ -154,7 +154,8 @@ def _introduce_siblings(records: list[Record]) -> None:
 
 def _names(record: Record, uploads: bool) -> tuple[str, str, str]:
     """Returns the pair's name, the map's own name, and their part."""
-    file, photo = record.file, record.photo
+    file = record.file
+    photo = record.photo
     if not record.title:
         return pair_name(file), map_name(file.name), record.part or place_of(file.folder).part
     if isinstance(photo, File):

@@ -175,7 +175,8 @@ def _vector_outline(vertices: list[Any]) -> np.ndarray:
     weights = np.hstack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3])
     pieces = []
     for here, there in zip(path, [*path[1:], path[0]], strict=True):
-        start, end = _point(here), _point(there)
+        start = _point(here)
+        end = _point(there)
         leaving = here.get("isBezier") and here.get("controlPoint2")
         arriving = there.get("isBezier") and there.get("controlPoint1")
         # The editor puts a missing control point 30% of the way along.

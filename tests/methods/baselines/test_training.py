@@ -10,7 +10,7 @@ from filit_jax.errors import FilitError
 from filit_jax.experiment.methods import baseline_of, plan_of
 from filit_jax.nets import choose_ops
 from filit_jax.training import devices
-from filit_jax.training.pretraining import base_classes, initial_model, pretrain
+from filit_jax.training.pretraining import initial_model, pretrain
 from filit_jax.training.step import gradients
 from filit_jax.training.task import learn_task
 from filit_jax.training.trainer import Trainer
@@ -44,7 +44,7 @@ def pictures(model, data):
 
 
 def untrained(plan):
-    return initial_model(plan.method, base_classes(OLD), Scale(**CONFIG.scale), seed=0)
+    return initial_model(plan.method, OLD, Scale(**CONFIG.scale), seed=0)
 
 
 def learn(name, model, shots, *settings):

@@ -65,7 +65,5 @@ def initial_variables(
     levels: list[Any] = [np.zeros(shape, np.float32) for shape in perceptual.shapes(size)]
     labels = np.zeros((1, size, size), np.int32)
     random = np.random.default_rng([seed, 1])
-    params = initial.init_variables(
-        lambda key: network.init(key, _coarser(levels), labels), random
-    )["params"]
+    params = initial.init_params(network, random, _coarser(levels), labels)
     return params, initial_vectors(random, params, network.is_spectral)

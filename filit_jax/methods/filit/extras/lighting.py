@@ -49,7 +49,8 @@ class Lighting:
     def of(cls, views: Views, rows: int) -> "Lighting":
         """Measures a sample of `views`, whose labels are below `rows`."""
         sample = [views[place] for place in spread(len(views), _SAMPLE)]
-        sums, counts = np.zeros((3, rows)), np.zeros(rows)
+        sums = np.zeros((3, rows))
+        counts = np.zeros(rows)
         for colours, labels in map(_labelled, sample):
             sums += [np.bincount(labels, channel, rows) for channel in colours.T]
             counts += np.bincount(labels, minlength=rows)

@@ -85,16 +85,13 @@ class FilitPlus(Filit):
         if not self.critic_weight:
             return []
         params = d[feature_adversary.PART]
-        real_features = inputs.extras["real_features"]
-        return feature_adversary.scores(
-            params, features, real_features, inputs.extras["y"], inputs.mode
-        )
+        real = inputs.extras["real_features"]
+        return feature_adversary.scores(params, features, real, inputs.extras["y"], inputs.mode)
 
     def discriminate(self, d: dict, images: jax.Array, inputs: StepInputs) -> Any:
         features = self.perceive(images, inputs)
-        return DiscriminatorOutput(
-            self.logits(d, images, inputs), features, self._scores(d, features, inputs)
-        )
+        scores = self._scores(d, features, inputs)
+        return DiscriminatorOutput(self.logits(d, images, inputs), features, scores)
 
     def g_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
         extras = inputs.extras
@@ -112,8 +109,8 @@ class FilitPlus(Filit):
         total = losses.generator_objective(L_G, L_vgg, self.lambda_vgg)
         loss = Loss(total, {"g_adversarial": L_G, "g_perceptual": L_vgg})
         if self.critic_weight:
-            critic = feature_adversary.loss(on_fake.scores, True, extras["counted"], axis_name)
-            loss = loss.plus("g_critic", critic, self.critic_weight)
+            term = feature_adversary.loss(on_fake.scores, True, extras["counted"], axis_name)
+            loss = loss.plus("g_critic", term, self.critic_weight)
         if self.anchor_weight:
             images, before = fake.extras
             spill = inverse_share * masking.anchor_loss(images, before, extras["counted"])
@@ -126,9 +123,9 @@ class FilitPlus(Filit):
             return loss
         where = inputs.extras["counted"], inputs.mode.axis_name
         on_real = self._scores(d, inputs.extras["real_features"], inputs)
-        critic = feature_adversary.loss(on_real, True, *where)
-        critic += feature_adversary.loss(on_fake.scores, False, *where)
-        return loss.plus("d_critic", critic)
+        term = feature_adversary.loss(on_real, True, *where)
+        term += feature_adversary.loss(on_fake.scores, False, *where)
+        return loss.plus("d_critic", term)
 
     def partition(self, model: Model, first_new: int, seed: int) -> Partition:
         parts = super().partition(model, first_new, seed)
@@ -149,6 +146,5 @@ class FilitPlus(Filit):
             return {name: part for name, part in parts.items() if name != feature_adversary.PART}
 
         vectors = state.vectors | {"d": stored(state.vectors["d"])}
-        return super().merge(
-            model, g, dataclasses.replace(state, d=stored(state.d), vectors=vectors), first_new
-        )
+        state = dataclasses.replace(state, d=stored(state.d), vectors=vectors)
+        return super().merge(model, g, state, first_new)
