@@ -72,6 +72,12 @@ def test_a_damaged_baseline_file_is_refused():
         protocol.run(tiny.override(CONFIG, ["experiment.variants='piggyback'"]), Path("experiment"))
 
 
+def test_its_run_is_not_taken_for_one_from_another_model():
+    (begun,) = Path("paper-runs").iterdir()
+    with pytest.raises(FilitError, match="begun from scratch"):
+        filit_jax.train("data/base", start="finished.safetensors", workdir=begun)
+
+
 def test_the_same_command_finds_its_default_work_directory_and_keeps_its_architecture():
     (begun,) = Path("paper-runs").iterdir()
     command = "train", "data/base", "--out=paper.safetensors", "--preset=paper", "--steps=4"

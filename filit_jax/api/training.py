@@ -63,6 +63,12 @@ def train(
     folder = None if workdir is None else local_path(workdir)
     if folder:
         config = settings.as_begun_in(folder, config)
+        # Release 0.1.0 had none of these, so its checkpoints record nothing to compare them with.
+        if config.edition == 1 and (start or generator or losses):
+            raise FilitError(
+                f"{folder}: begun from scratch, with FILIT's own generator and losses. "
+                "Choose another work directory."
+            )
     facts: dict[str, Any] = {"the extra losses": sorted(losses or ()), "the starting model": ""}
     if start is None:
         networks = settings.networks_of(config, generator)
