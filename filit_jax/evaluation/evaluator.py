@@ -64,7 +64,7 @@ class Evaluator:
             "features": self.embedder.protocol,
             "segmenter": self.segmenter.protocol if self.segmenter else None,
             "scale": dataclasses.asdict(self.scale),
-            "precision": choose_ops(self.precision, train=False).dtype,
+            "precision": choose_ops(self.precision, train=False).name,
             "objects": "8-connected regions of 1/256 of a picture or more, "
             f"bicubic to {_CROP_SIZE} x {_CROP_SIZE}",
             "objects_per_picture": self.crops or "all",

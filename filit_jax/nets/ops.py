@@ -42,6 +42,11 @@ class Ops:
     one_hot_tables: bool = False
 
     @property
+    def name(self) -> str:
+        """The precision, for a score's protocol."""
+        return self.dtype
+
+    @property
     def precision(self) -> str | None:
         """By default, accelerators round the inputs of a float32 product to fewer bits."""
         return "highest" if self.dtype == "float32" else None

@@ -1,23 +1,43 @@
 """Choosing the forms of the operations. This is the one place that knows of platforms."""
 
+import functools
+import math
+from pathlib import Path
+
 import jax
 
-from filit_jax.nets.cpu.ops import CpuGenerationOps, CpuOps
+from filit_jax.nets.cpu.ops import LARGE_LAYER, CpuGenerationOps, CpuOps
 from filit_jax.nets.ops import Ops
 
 
+@functools.cache
+def _cpu_has_bfloat16() -> bool:
+    info = Path("/proc/cpuinfo")
+    return info.exists() and "avx512_bf16" in info.read_text()
+
+
 def choose_ops(
-    precision: str = "auto", *, train: bool, remat: bool = False, platform: str | None = None
+    precision: str = "auto",
+    *,
+    train: bool,
+    remat: bool = False,
+    brief: bool = False,
+    platform: str | None = None,
 ) -> Ops:
     """Returns the fastest forms for `platform` ("cpu", "gpu", "tpu"), by default JAX's own.
 
     Args:
-      precision: "float32", "bfloat16", or "auto" for the latter on accelerators.
+      precision: "float32", "bfloat16", or "auto". That is the latter on accelerators, and in the
+        large layers of a CPU that multiplies bfloat16 itself.
       train: whether gradients will be taken.
+      brief: the program will run only some hundred times, so its time to compile counts too.
     """
     platform = platform or jax.default_backend()
-    if precision == "auto":
-        precision = "float32" if platform == "cpu" else "bfloat16"
-    if platform == "cpu":
-        return CpuOps(precision, remat) if train else CpuGenerationOps(precision)
-    return Ops(precision, remat, one_hot_tables=train or platform == "tpu")
+    if platform != "cpu":
+        dtype = "bfloat16" if precision == "auto" else precision
+        return Ops(dtype, remat, one_hot_tables=train or platform == "tpu")
+    automatic = LARGE_LAYER if _cpu_has_bfloat16() else math.inf
+    bfloat16_from = {"float32": math.inf, "bfloat16": 0, "auto": automatic}[precision]
+    winograd_from = 8 * LARGE_LAYER if brief or not train else LARGE_LAYER
+    kind = CpuOps if train else CpuGenerationOps
+    return kind(remat=remat, bfloat16_from=bfloat16_from, winograd_from=winograd_from)

@@ -28,7 +28,7 @@ def _kernel_gradient(padded: jax.Array, padded_grad: jax.Array) -> jax.Array:
 
     def one_weight(start: jax.Array) -> jax.Array:
         view = jax.lax.dynamic_slice_in_dim(inputs, start, len(grad))
-        return (view * grad).sum(0, dtype=jnp.float32)
+        return (view * grad).sum(0)
 
     starts = jnp.array([i * width + j for i in range(3) for j in range(3)])
     return jax.lax.map(one_weight, starts).reshape(3, 3, channels)
@@ -49,24 +49,21 @@ def _depthwise_forward(x: jax.Array, kernel: jax.Array) -> tuple[jax.Array, tupl
 @functools.partial(jax.jit, inline=True)
 def _depthwise_backward(saved: tuple, grad: jax.Array) -> tuple[jax.Array, jax.Array]:
     padded, kernel = saved
-    padded_grad = padded_once(grad.astype(padded.dtype))
-    x_grad = _correlate(padded_grad, kernel[::-1, ::-1]).astype(padded.dtype)
+    padded_grad = padded_once(grad)
+    x_grad = _correlate(padded_grad, kernel[::-1, ::-1])
     return x_grad, _kernel_gradient(padded, padded_grad)
 
 
 @functools.partial(jax.jit, inline=True)
 def _box_sum(x: jax.Array) -> jax.Array:
-    return functools.reduce(jnp.add, windows(padded_once(x).astype(jnp.float32)))
+    return functools.reduce(jnp.add, windows(padded_once(x)))
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
-def box_sum(x: jax.Array, dtype: jnp.dtype) -> jax.Array:
-    """Equals `Ops.box_sum`, given the type of `x`."""
+@jax.custom_vjp
+def box_sum(x: jax.Array) -> jax.Array:
+    """Equals `Ops.box_sum`."""
     return _box_sum(x)
 
 
 depthwise.defvjp(_depthwise_forward, _depthwise_backward)
-box_sum.defvjp(
-    lambda x, dtype: (_box_sum(x), None),
-    lambda dtype, _, grad: (_box_sum(grad.astype(dtype)).astype(dtype),),
-)
+box_sum.defvjp(lambda x: (_box_sum(x), None), lambda _, grad: (_box_sum(grad),))

@@ -1,20 +1,58 @@
 """`Ops` for the CPU."""
 
 import dataclasses
+import math
 
 import jax
 import jax.numpy as jnp
 
-from filit_jax.nets.cpu import convolution, depthwise, resampling
+from filit_jax.nets.cpu import convolution, depthwise, products, resampling
 from filit_jax.nets.ops import Ops
+
+
+# A layer with fewer multiplications takes so little time that its form does not matter.
+LARGE_LAYER = 2.5e8
 
 
 @dataclasses.dataclass(frozen=True)
 class CpuOps(Ops):
-    """For training. Most gradients are written by hand, so forward-mode autodiff is refused."""
+    """For training. Most gradients are written by hand, so forward-mode autodiff is refused.
+
+    Features are always float32: a CPU has no bfloat16 arithmetic but for matrix products.
+
+    Attributes:
+      bfloat16_from: layers with this many multiplications or more round the inputs of their
+        products to bfloat16.
+      winograd_from: the same for Winograd's form, which takes half a second a layer to compile.
+    """
+
+    bfloat16_from: float = math.inf
+    winograd_from: float = LARGE_LAYER
+
+    @property
+    def name(self) -> str:
+        return {math.inf: "float32", 0: "bfloat16"}.get(self.bfloat16_from, "mixed")
+
+    def _product_type(self, multiplications: float) -> str:
+        return "bfloat16" if multiplications >= self.bfloat16_from else "float32"
+
+    def look_up(self, table: jax.Array, labels: jax.Array) -> jax.Array:
+        return products.look_up(table, labels, len(table))
+
+    def matmul(self, x: jax.Array, matrix: jax.Array) -> jax.Array:
+        # A 1x1 layer is bound by memory, so rounding pays at an eighth of a convolution's size.
+        return products.matmul(x, matrix, self._product_type(8 * x.size * matrix.shape[1]))
 
     def _convolve_densely(self, x: jax.Array, kernel: jax.Array, padding: int) -> jax.Array:
-        return convolution.cpu_convolution(x.astype(self.dtype), kernel.astype(self.dtype), padding)
+        multiplications = x.size // x.shape[-1] * kernel.size
+        winograd = (
+            len(kernel) <= 3
+            and min(kernel.shape[2:]) >= 48
+            and x.size // x.shape[-1] >= 256
+            and multiplications >= self.winograd_from
+        )
+        form = convolution.Form(winograd, self._product_type(multiplications))
+        return convolution.convolve(x, kernel, padding, form)
 
     def convolve(self, x: jax.Array, kernel: jax.Array, padding: int, stride: int = 1) -> jax.Array:
         if stride == 1:
@@ -47,7 +85,7 @@ class CpuOps(Ops):
         return depthwise.depthwise(x, kernel)
 
     def box_sum(self, x: jax.Array) -> jax.Array:
-        return depthwise.box_sum(x, x.dtype)
+        return depthwise.box_sum(x)
 
     def upsample(self, x: jax.Array) -> jax.Array:
         return resampling.upsample(x)
@@ -64,8 +102,10 @@ class CpuGenerationOps(CpuOps):
     """For generation, whose bytes must not depend on the number of threads."""
 
     def _convolve_densely(self, x: jax.Array, kernel: jax.Array, padding: int) -> jax.Array:
-        x, kernel = x.astype(self.dtype), kernel.astype(self.dtype)
-        return convolution.product_convolution(x, kernel, padding)
+        if kernel.shape[-1] >= 32:
+            return super()._convolve_densely(x, kernel, padding)
+        dtype = self._product_type(8 * x.size // x.shape[-1] * kernel.size)
+        return convolution.by_product(x, kernel, padding, dtype)
 
 
 def _space_to_depth(x: jax.Array) -> jax.Array:
