@@ -176,7 +176,7 @@ class Model:
           seed: chooses the noise. A batch may have a seed for each map.
           name: also chooses the noise. `filit generate` passes each map's relative name.
           native: draw at the map's own resolution, instead of at the model's and then resizing.
-          precision: "float32", "bfloat16", or "auto" for the latter on GPUs and TPUs.
+          precision: "float32", "bfloat16", or "auto" for the faster. See docs/settings.md.
 
         Returns:
           uint8 [H, W, 3], or [B, H, W, 3].

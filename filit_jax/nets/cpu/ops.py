@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from filit_jax.nets.cpu import convolution, depthwise, products, resampling
 from filit_jax.nets.ops import Ops
 
-
 # A layer with fewer multiplications takes so little time that its form does not matter.
 LARGE_LAYER = 2.5e8
 
