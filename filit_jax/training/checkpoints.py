@@ -38,7 +38,9 @@ def _by_name(state: Any) -> dict[str, np.ndarray]:
 def _without_orbax_tracebacks() -> Iterator[None]:
     """Orbax logs a traceback for each failure that it also raises."""
     orbax_logger = logging.getLogger("absl")
-    level = orbax_logger.level
+    asyncio_logger = logging.getLogger("asyncio")
+    orbax_level = orbax_logger.level
+    asyncio_level = asyncio_logger.level
     hook = sys.unraisablehook
 
     def unless_echo(report: Any) -> None:
@@ -46,14 +48,16 @@ def _without_orbax_tracebacks() -> Iterator[None]:
             hook(report)
 
     orbax_logger.setLevel(logging.CRITICAL)
+    asyncio_logger.setLevel(logging.CRITICAL)
     sys.unraisablehook = unless_echo
     try:
         yield
-        # After a failure the hook stays, since each read or write that was still pending then
-        # raises that error, at some later time and from a thread of its own.
+        # After a failure these two stay, since each read or write that was still pending then
+        # reports that error, at some later time and from a thread of its own.
+        asyncio_logger.setLevel(asyncio_level)
         sys.unraisablehook = hook
     finally:
-        orbax_logger.setLevel(level)
+        orbax_logger.setLevel(orbax_level)
 
 
 class Checkpoints:
