@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -72,12 +72,17 @@ class Evaluator:
             "new_classes": [name for name, new in zip(self.classes, self.new, strict=True) if new],
         }
 
-    def generate(
-        self, model: Model, labels: np.ndarray, seed: int = 0, name: str = ""
-    ) -> np.ndarray:
-        """Draws [H, W] indices into `classes`. A class that the model lacks is unlabelled."""
+    def generate_with(self, model: Model) -> Callable[..., np.ndarray]:
+        """Returns the model's `generate` for maps of [H, W] indices into `classes`.
+
+        A class that the model lacks is unlabelled.
+        """
         rows = np.maximum(rows_by_name(self.classes, model.classes), 0)
-        return model.generate(rows[labels], seed, name=name, precision=self.precision)
+
+        def generate(labels: np.ndarray, seed: int = 0, name: str = "") -> np.ndarray:
+            return model.generate(rows[labels], seed, name=name, precision=self.precision)
+
+        return generate
 
     def ceiling(self, real: Observation) -> Scores:
         """Returns the segmenter's scores on observed photos, for "all" and the "new" classes."""
@@ -111,6 +116,7 @@ class Evaluator:
           place: the pictures' folder within an export.
           thorough: also cut out the objects, and draw each map with a second seed.
         """
+        generate = self.generate_with(model) if model else None
         segmenter = self.segmenter
         parts = []
         hashes = []
@@ -124,14 +130,14 @@ class Evaluator:
                 labels = pair.labels()
                 labels = resize_labels(labels, self.scale.shape(*labels.shape))
                 start = time.perf_counter()
-                if model:
-                    picture = self.generate(model, labels, 0, pair.name)
+                if generate:
+                    picture = generate(labels, 0, pair.name)
                 else:
                     picture = resize_photo(pair.photo(), labels.shape)
                 seconds.append(time.perf_counter() - start)
                 hashes.append(hashlib.sha256(picture.tobytes()).digest()[:8])
-                if model and thorough:
-                    second = self.generate(model, labels, 1, pair.name)
+                if generate and thorough:
+                    second = generate(labels, 1, pair.name)
                     change = np.abs(second.astype(int) - picture).mean(-1)
                     changes[index] = [(c.sum(), c.size) for c in (change, change[self.new[labels]])]
                 if self.export:

@@ -104,7 +104,8 @@ class Chain:
             model = self._pretrain(link.data, link.job)
         else:
             assert previous is not None
-            plan = plan_of(self.variant.system, self.variant.config(self._config, True), previous)
+            config = self.variant.config(self._config, task=True)
+            plan = plan_of(self.variant.system, config, previous)
             model = learn_task(plan, previous, link.data)
         if devices.is_writer():
             write_json(link.path.with_suffix(".json"), {"seconds": time.monotonic() - start})

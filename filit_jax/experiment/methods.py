@@ -95,7 +95,7 @@ def method_of(system: str, config: ConfigDict, previous: Model | None = None) ->
 
 
 def plan_of(system: str, config: ConfigDict, previous: Model | None = None) -> Plan:
-    """Returns the same with its schedule, and with any perceptual weights loaded."""
+    """Returns the method of `method_of` with its schedule, and any perceptual weights loaded."""
     method = method_of(system, config, previous)
     weights: dict = {}
     if system in (FILIT, FINE_TUNED) or isinstance(method, spade.Spade):

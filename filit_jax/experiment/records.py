@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -25,12 +26,6 @@ _FREE = (
     *("data.root", "data.tfds_dir", "data.download"),
     *("tasks.pictures", "tasks.folders", "tasks.prefixes", "tasks.folder_test"),
 )
-# Settings that release 0.1.0 did not record: the value that it trained with, and the models that
-# the setting shapes.
-_UNRECORDED = {
-    "learn.labelled_only": (True, ("**/task*",)),
-    "baselines.oracle_epochs": (0, ("spade/*", "cc-fpse/*", "clade/*", "oasis/*")),
-}
 _ENTRIES = (
     *("settings.json", "split.json", "results.json", "sheet.png", "report.json", "report.html"),
     *("base", "jobs", "segmenter", "scores", "features.sqlite", "export/pictures", "export/maps"),
@@ -40,6 +35,27 @@ _ENTRIES = (
         for suffix in ("safetensors", "json")
     ),
 )
+
+
+class _Unrecorded(NamedTuple):
+    """A setting that release 0.1.0 did not record.
+
+    Those in `migration.FORMAT_1_VALUES` hold for every run that it began. One of these holds only
+    where the run already has a model that was trained under it.
+
+    Attributes:
+      value: what that release trained with.
+      models: glob patterns, under `models/`, of the models that the setting affects.
+    """
+
+    value: Any
+    models: tuple[str, ...]
+
+
+_UNRECORDED = {
+    "learn.labelled_only": _Unrecorded(True, ("**/task*",)),
+    "baselines.oracle_epochs": _Unrecorded(0, ("spade/*", "cc-fpse/*", "clade/*", "oasis/*")),
+}
 
 
 def _stored_settings(workdir: Path) -> dict:
@@ -66,7 +82,7 @@ def experiment_outputs(config: ConfigDict, force: bool) -> Outputs:
 
 
 def _has_models_shaped_by(key: str, workdir: Path) -> bool:
-    patterns = _UNRECORDED[key][1]
+    patterns = _UNRECORDED[key].models
     return any(any(workdir.glob(f"models/{pattern}.safetensors")) for pattern in patterns)
 
 

@@ -120,11 +120,9 @@ class Scorebook:
             )
             for number in (range(after + 1) if recalls else [after])
         }
+        generate = self.evaluator.generate_with(model)
         pictures = {
-            str(n): {
-                str(i): self.evaluator.generate(model, view.labels)
-                for i, view in enumerate(self.views[n])
-            }
+            str(n): {str(i): generate(view.labels) for i, view in enumerate(self.views[n])}
             for n in observed
         }
         kept = named({"pictures": pictures})

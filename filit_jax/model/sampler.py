@@ -60,7 +60,7 @@ class Sampler:
         self._size = size
         shared = {name: variables[name] for name in ("params", "batch_stats")}
         self._variables = variables | jax.device_put(shared)
-        # Maps in a row often show the same classes.
+        # Consecutive maps often show the same classes, and so need the same rows on the device.
         self._placed = functools.lru_cache(maxsize=1)(self._place)
 
     def _place(self, selection: Any) -> tuple[dict, int]:

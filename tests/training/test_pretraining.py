@@ -94,7 +94,7 @@ def test_rounding_the_batch_up_for_the_devices_does_not_shorten_a_run(base, tmp_
     assert steps[-1] == 6
 
 
-def test_the_moving_ema_follows_its_formula(base):
+def test_the_moving_average_follows_its_formula(base):
     step_config, state, constants = workloads.step_arguments(base, tiny.config(), {})
     state, constants = devices.replicate((state, constants))
     expected = base.modulation["stem"]["labels"]

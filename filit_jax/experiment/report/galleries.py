@@ -93,6 +93,7 @@ def failures(scorebook: Scorebook, chain: Chain, stages: list[Stage], classes: d
     """Returns the new `classes` whose objects have the worst KID, beside their shots."""
     evaluator = scorebook.evaluator
     ((_, model),) = collections.deque(chain.models(), 1)
+    generate = evaluator.generate_with(model)
 
     def largest(data: Dataset, name: str, count: int) -> list[View]:
         data = data.in_rows_of(evaluator.classes)
@@ -110,11 +111,7 @@ def failures(scorebook: Scorebook, chain: Chain, stages: list[Stage], classes: d
         shots = [view.photo for view in largest(given, name, _SHOTS)]
         pictures: list[np.ndarray | None] = [*shots, *[None] * (_SHOTS - len(shots))]
         for view in largest(stages[number].test, name, _EXAMPLES):
-            pictures += [
-                colour_labels(view.labels),
-                view.photo,
-                evaluator.generate(model, view.labels),
-            ]
+            pictures += [colour_labels(view.labels), view.photo, generate(view.labels)]
         rows.append((name, pictures))
     columns = ["Shot"] * _SHOTS + ["Label map", "Photo", "Drawn"] * _EXAMPLES
     return Gallery(f"The worst classes under {chain.variant.title} (as Fig. S10)", columns, rows)
