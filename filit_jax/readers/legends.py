@@ -12,7 +12,7 @@ from filit_jax.errors import FilitError
 from filit_jax.messages import quoted
 from filit_jax.readers import class_lines
 from filit_jax.readers.class_lines import BLACK, Colour, Entry
-from filit_jax.readers.parsing import fields_of, read_json, read_yaml
+from filit_jax.readers.parsing import YAML_SUFFIXES, fields_of, read_json, read_yaml
 from filit_jax.readers.tree import File
 
 # What LabelMe and ISAT call the pixels that belong to no class.
@@ -102,7 +102,7 @@ def read_legend(file: File) -> Legend:
     if file.suffix == ".json":
         with fields_of(file, "X-AnyLabeling's class list"):
             return Legend.of(str(file), _xanylabeling_entries(read_json(file)["colors"]))
-    if file.suffix in (".yaml", ".yml"):
+    if file.suffix in YAML_SUFFIXES:
         return yaml_legend(file, read_yaml(file))
 
     lines = class_lines.read_lines(file)

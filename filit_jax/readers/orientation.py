@@ -7,6 +7,7 @@ so labels drawn in the latter must turn with the photo.
 import dataclasses
 import enum
 import functools
+import hashlib
 
 import numpy as np
 from PIL import Image
@@ -41,7 +42,12 @@ class DrawnOn(enum.Enum):
 class Siblings:
     """Photos from one annotation file, with the sizes that it states for them."""
 
-    sizes: tuple[tuple[Blob, Size], ...] = ()
+    sizes: tuple[tuple[Blob, Size], ...]
+
+    @functools.cached_property
+    def stamp(self) -> str:
+        """A text that changes whenever the stated sizes do."""
+        return hashlib.sha256(ascii([size for _, size in self.sizes]).encode()).hexdigest()
 
     @functools.cached_property
     def drawn_on(self) -> DrawnOn:

@@ -78,8 +78,8 @@ class Record:
 
     def stamp(self) -> str:
         """Returns a text that changes whenever the record does."""
-        sizes = [size for _, size in self.siblings.sizes] if self.siblings else []
-        content = ascii((self.size, self.drawn_on.name, sizes, self.regions))
+        siblings = self.siblings.stamp if self.siblings else ""
+        content = ascii((self.size, self.drawn_on.name, siblings, self.regions))
         return hashlib.sha256(content.encode()).hexdigest()
 
 
@@ -223,7 +223,7 @@ class SpanOutlines(Outlines):
 class LargestFirst(SpanOutlines):
     """Outlines of a format that gives overlaps no order.
 
-    Smaller regions are painted over larger ones, so that a tie does not vanish under its wearer.
+    Smaller regions are painted over larger ones, so that a person does not hide their necktie.
     """
 
     def depth(self, region: Region, shape: Any) -> tuple[float, ...]:

@@ -14,6 +14,8 @@ from filit_jax.readers.tree import File
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
+YAML_SUFFIXES = (".yaml", ".yml")
+
 
 def read_json(file: File) -> Any:
     """Parses a file within the size limit."""

@@ -48,7 +48,10 @@ def read_images(document: Document, content: Any) -> dict[str, Record]:
 
 
 def read_categories(document: Document, content: Any, used: set[str]) -> dict[str, str]:
-    """Declares the document's classes, and returns their names by id."""
+    """Declares the document's classes, and returns their names by id.
+
+    `used` holds the ids that annotations refer to.
+    """
     parents = [
         each.get("supercategory") for each in content["categories"] if isinstance(each, dict)
     ]
@@ -166,8 +169,10 @@ def _conflict(first: Record, second: Record) -> str:
     """Says why two records of one photo cannot be joined, if they cannot."""
     if first.size != second.size:
         return "another entry gives this photo another size."
-    shown, more = ({class_key(r.name) for r in each.regions} for each in (first, second))
-    return f"is outlined in {first} too. Name the one JSON file to read." if shown & more else ""
+    first_classes = {class_key(region.name) for region in first.regions}
+    if any(class_key(region.name) in first_classes for region in second.regions):
+        return f"is outlined in {first} too. Name the one JSON file to read."
+    return ""
 
 
 class _Segmentations(LargestFirst):

@@ -20,6 +20,7 @@ from filit_jax.readers.formats.unread import refuse_unread
 from filit_jax.readers.formats.yolo_settings import NAME_LISTS
 from filit_jax.readers.images import IMAGE_SUFFIXES
 from filit_jax.readers.legends import Legend
+from filit_jax.readers.parsing import YAML_SUFFIXES
 from filit_jax.readers.tree import File, Tree, open_tree
 
 # The first reader that finds its files wins, so the most particular layouts come first.
@@ -43,7 +44,7 @@ def list_data(path: Path, *, photos: bool = True, legend: Legend | None = None) 
     """Lists the label maps at `path`, in whatever format, with their photos if `photos`."""
     tree = open_tree(path)
     suffix = path.suffix.lower() if path.is_file() else ""
-    if suffix in (".yaml", ".yml") or (photos and suffix in (".json", ".xml")):
+    if suffix in YAML_SUFFIXES or (photos and suffix in (".json", ".xml")):
         tree = _with_its_data(path)
     brushes = [file for file in tree if label_studio.BRUSH_FILE.fullmatch(file.base)]
     if brushes:
@@ -71,7 +72,7 @@ def _with_its_data(document: Path) -> Tree:
     name = document.absolute().relative_to(root).as_posix()
     # A panoptic file's PNGs are in a folder of its name, and a YOLO YAML's labels are text files.
     own_folder = name.removesuffix(document.suffix) + "/"
-    is_yolo = document.suffix.lower() in (".yaml", ".yml")
+    is_yolo = document.suffix.lower() in YAML_SUFFIXES
 
     def wanted(file: File) -> bool:
         if file.name == name or file.name.startswith(own_folder):

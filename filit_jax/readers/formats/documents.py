@@ -61,13 +61,13 @@ class Document:
 
 @dataclasses.dataclass(frozen=True)
 class Format:
-    """An adapter.
+    """An adapter: the functions that read one annotation format.
 
     Attributes:
       name: what users call the format.
       labels: makes the label map of a record.
       read: fills a document from a parsed file.
-      recognises: tells whether a parsed file is in this format, where its content must.
+      recognises: tells whether a parsed file is in this format. By default, every file is.
       revise: sees all the documents once their photos are found, and returns any errors.
     """
 

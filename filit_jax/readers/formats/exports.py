@@ -73,7 +73,7 @@ def to_listing(form: Format, documents: list[Document], tree: Tree, broken: Brok
         shown = (region.name for record in document.records for region in record.regions)
         for name in dict.fromkeys(shown):
             listing.table.add(name, document.file)
-        _introduce_siblings(document.records)
+        _set_siblings(document.records)
         for record in document.records:
             name, own_name, part = _names(record, document.uploads)
             labels = form.labels(record, listing.table)
@@ -142,7 +142,7 @@ def _warnings(documents: list[Document]) -> list[str]:
     return summarise((str(each.file), note) for each in documents for note in each.notes)
 
 
-def _introduce_siblings(records: list[Record]) -> None:
+def _set_siblings(records: list[Record]) -> None:
     """Lets each record whose orientation is unknown consult the other records of its file."""
     unknown = [record for record in records if record.drawn_on is DrawnOn.UNKNOWN]
     sizes = [(record.photo, record.size) for record in unknown if record.photo and record.size]
@@ -157,10 +157,12 @@ def _names(record: Record, uploads: bool) -> tuple[str, str, str]:
     file = record.file
     photo = record.photo
     if not record.title:
+        # The annotation file is this photo's alone, so it gives the names.
         return pair_name(file), map_name(file.name), record.part or place_of(file.folder).part
     if isinstance(photo, File):
         return pair_name(photo), map_name(photo.name), record.part or part_of(file, photo)
     path = record.path
     if uploads:
         path = posixpath.basename(without_upload_prefix(path))
-    return map_name(path), map_name(path), record.part or part_of(file)
+    name = map_name(path)
+    return name, name, record.part or part_of(file)

@@ -85,7 +85,10 @@ def _read(document: Document, content: Any) -> None:
 
 
 def _number_instances(documents: list[Document]) -> list[str]:
-    """Reads "person-1" and "person-2" of LabelMe 3 as one class, as its converter did."""
+    """Reads "person-1" and "person-2" of LabelMe 3 as one class, as its converter did.
+
+    It also declares each document's classes, for every version, once their names are final.
+    """
     regions = (region for each in documents for region in each.records[0].regions)
     classes = instance_classes(region.name for region in regions if region.group == _BY_NAME)
 

@@ -21,6 +21,7 @@ from filit_jax.readers.tree import File
 
 
 def _read(document: Document, content: Any) -> None:
+    # Category 0 counts as used, so that it is never dropped as Roboflow's parent category.
     names = coco.read_categories(document, content, used={"0"})
     records = coco.read_images(document, content)
     maps = _maps_of(document)

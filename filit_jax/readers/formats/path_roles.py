@@ -51,6 +51,7 @@ def place_of(folder: str) -> Place:
     return Place(role, part, rest)
 
 
+@functools.lru_cache(maxsize=4096)
 def part_in_name(name: str) -> str:
     """Returns the part that a name such as `instances_val2017` speaks of, or ""."""
     return place_of("/".join(re.split(r"[_. -]", name))).part

@@ -117,11 +117,12 @@ class _Search:
                 return [_Match(photo, True, True, len(_steps(path)))]
             if matches := self._by_last_steps(file, path):
                 return matches
-        for as_upload in (False, True) if uploads else (False,):
-            for stem_only in (False, True):
-                for path in paths:
-                    if matches := self._by_last_steps(file, path, as_upload, stem_only):
-                        return matches
+        # Failing that, the photos' names are compared without their suffixes, and then as uploads.
+        looser = [(False, True), (True, False), (True, True)] if uploads else [(False, True)]
+        for as_upload, stem_only in looser:
+            for path in paths:
+                if matches := self._by_last_steps(file, path, as_upload, stem_only):
+                    return matches
         return []
 
     def _index(self, as_upload: bool, stem_only: bool) -> dict[str, list[File]]:

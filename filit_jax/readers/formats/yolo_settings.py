@@ -12,7 +12,7 @@ from filit_jax.readers.formats.listing import Request
 from filit_jax.readers.formats.path_roles import place_of
 from filit_jax.readers.legends import Legend, read_legend, unless_blank, yaml_legend
 from filit_jax.readers.outlines import Record
-from filit_jax.readers.parsing import read_yaml
+from filit_jax.readers.parsing import YAML_SUFFIXES, read_yaml
 from filit_jax.readers.tree import File
 
 NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "classification.txt", "labels.txt")
@@ -30,7 +30,7 @@ class Settings:
         tree = request.tree
         lists = [file for file in tree if file.base.lower() in NAME_LISTS]
         lists.sort(key=lambda file: -NAME_LISTS.index(file.base.lower()))
-        yamls = [file for file in tree if file.suffix in (".yaml", ".yml") and self._is_ours(file)]
+        yamls = [file for file in tree if file.suffix in YAML_SUFFIXES and self._is_data_yaml(file)]
         yamls.sort(key=lambda file: file.base.lower() in _USUAL_YAML)
         # In each folder, the last of these wins.
         self._by_folder = {file.folder: file for file in (*lists, *yamls)}
@@ -50,7 +50,7 @@ class Settings:
     def part_of(self, record: Record) -> str:
         """Returns the part that the YAML puts a photo in, where its folders do not say."""
         file = nearest(self._by_folder, record.file.folder, None)
-        if place_of(record.file.folder).part or not file or file.suffix not in (".yaml", ".yml"):
+        if place_of(record.file.folder).part or not file or file.suffix not in YAML_SUFFIXES:
             return ""
         parts = self._parts(file)
         folder, stem = posixpath.split(record.path)
@@ -58,7 +58,7 @@ class Settings:
         places = [stem, *("/".join(steps[:end]) + "/" for end in range(len(steps), 0, -1))]
         return next((parts[place] for place in places if place in parts), "")
 
-    def _is_ours(self, file: File) -> bool:
+    def _is_data_yaml(self, file: File) -> bool:
         """Tells a data set's YAML from others, such as the settings of a training run."""
         if file.base.lower() in _USUAL_YAML:
             return True
@@ -68,7 +68,7 @@ class Settings:
         return False
 
     def _read_legend(self, file: File) -> Legend:
-        if file.suffix in (".yaml", ".yml"):
+        if file.suffix in YAML_SUFFIXES:
             content = self._yaml(file)
             if isinstance(content, dict) and "kpt_shape" in content:
                 raise FilitError(
