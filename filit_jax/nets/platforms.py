@@ -27,8 +27,8 @@ def choose_ops(
     """Returns the fastest forms for `platform` ("cpu", "gpu", "tpu"), by default JAX's own.
 
     Args:
-      precision: "float32", "bfloat16", or "auto". That is the latter on accelerators, and in the
-        large layers of a CPU that multiplies bfloat16 itself.
+      precision: "float32", "bfloat16" or "auto". On an accelerator, "auto" is bfloat16. On a CPU it
+        is float32, except that large layers draw in bfloat16 if the CPU has instructions for it.
       train: whether gradients will be taken.
       brief: the program will run only some hundred times, so its time to compile counts too.
     """
@@ -36,7 +36,7 @@ def choose_ops(
     if platform != "cpu":
         dtype = "bfloat16" if precision == "auto" else precision
         return Ops(dtype, remat, one_hot_tables=train or platform == "tpu")
-    automatic = LARGE_LAYER if _cpu_has_bfloat16() else math.inf
+    automatic = LARGE_LAYER if not train and _cpu_has_bfloat16() else math.inf
     bfloat16_from = {"float32": math.inf, "bfloat16": 0, "auto": automatic}[precision]
     winograd_from = 8 * LARGE_LAYER if brief or not train else LARGE_LAYER
     kind = CpuOps if train else CpuGenerationOps

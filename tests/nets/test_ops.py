@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from filit_jax.nets import Ops, choose_ops
+from filit_jax.nets import Ops, choose_ops, platforms
 from filit_jax.nets.layers import Conv
 from tests.tiny import assert_close
 
@@ -76,6 +76,13 @@ def test_resampling_equals_pytorchs(ours, theirs):
 def test_tied_maxima_share_their_gradient(ops):
     gradient = jax.grad(lambda x: ops.max_pool(x).sum())(np.ones((1, 2, 2, 1), np.float32))
     np.testing.assert_array_equal(gradient, 0.25)
+
+
+@pytest.mark.parametrize(("has_bfloat16", "drawing"), [(False, "float32"), (True, "mixed")])
+def test_by_default_every_cpu_trains_in_float32(monkeypatch, has_bfloat16, drawing):
+    monkeypatch.setattr(platforms, "_cpu_has_bfloat16", lambda: has_bfloat16)
+    assert choose_ops(train=True, platform="cpu").name == "float32"
+    assert choose_ops(train=False, platform="cpu").name == drawing
 
 
 X = normal(2, 10, 6, 4)
