@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.flatten_util import ravel_pytree
 
 import filit_jax
 from filit_jax.data.pipeline import Crops, flip_table
@@ -63,6 +64,8 @@ def test_checkpoint_format_1_still_resumes(tmp_path):
     # The model fixture's base is that checkpoint's, one step earlier.
     stored = filit_jax.load(tiny.ROOT / "tests/fixtures/model-format-1.safetensors")
     tiny.assert_close(resumed.params, stored.params, 5e-2)
+    # For the large leaves, a bound against the largest of all weights is the tighter one.
+    tiny.assert_close(ravel_pytree(resumed.params)[0], ravel_pytree(stored.params)[0], 1e-2)
 
 
 def test_the_work_directory_holds_logs_previews_and_a_trace(tmp_path, caplog):
