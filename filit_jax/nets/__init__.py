@@ -1,4 +1,4 @@
-"""Flax modules in their plain form. Nothing here reads a file or sees a config."""
+"""Flax modules in their plain form. Nothing here loads data or weights, or sees a config."""
 
 from filit_jax.nets.discriminator import Discriminator
 from filit_jax.nets.generator import BasicBlock, Generator, Noise

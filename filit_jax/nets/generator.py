@@ -16,7 +16,7 @@ from filit_jax.nets.ops import windows
 
 
 class Noise(NamedTuple):
-    """Standard normal values: a [B, noise_size] vector, and a [B, h, w, K] map for each block."""
+    """Standard normal values: a [B, noise_size] vector, and a [B, h, w, 1] map for each block."""
 
     vector: jax.Array
     maps: tuple[jax.Array, ...]
@@ -173,7 +173,11 @@ class Generator(LabelToImage):
 
     def sample_noise(self, keys: jax.Array, height: int, width: int) -> Noise:
         shapes = [(height // stride, width // stride, 1) for stride in self.strides]
-        return sample_normal_noise(keys, self.noise_size, shapes)
+        ends = list(itertools.accumulate([self.noise_size, *(h * w for h, w, _ in shapes)]))
+        # One call of the random generator, because each is slow to compile.
+        values = jax.vmap(lambda key: jax.random.normal(key, (ends[-1],)))(keys)
+        vector, *maps = jnp.split(values, ends[:-1], axis=1)
+        return Noise(vector, tuple(m.reshape(-1, *s) for m, s in zip(maps, shapes, strict=True)))
 
     @nn.compact
     def __call__(self, labels: jax.Array, positions: jax.Array, noise: Noise) -> jax.Array:
@@ -200,12 +204,3 @@ class Generator(LabelToImage):
             x = block(x, *conditions(stride), noise.maps[index])
         x = Conv(3, 3, ops, name="to_rgb")(leaky_relu(x))
         return jnp.tanh(x.astype(jnp.float32))
-
-
-def sample_normal_noise(keys: jax.Array, size: int, shapes: list[tuple[int, int, int]]) -> Noise:
-    """Returns a vector of `size` and a map of each shape, for each of `keys` [B]."""
-    ends = list(itertools.accumulate([size, *(h * w * k for h, w, k in shapes)]))
-    # One call of the random generator, because each is slow to compile.
-    values = jax.vmap(lambda key: jax.random.normal(key, (ends[-1],)))(keys)
-    vector, *maps = jnp.split(values, ends[:-1], axis=1)
-    return Noise(vector, tuple(m.reshape(-1, *s) for m, s in zip(maps, shapes, strict=True)))

@@ -1,4 +1,4 @@
-"""The linear operations that the networks are built from, in their plain forms.
+"""The basic operations that the networks are built from, in their plain forms.
 
 `cpu.ops.CpuOps` has faster forms of the same operations. It replaces nothing larger than these, so
 a layer that is edited or added runs as it is written, and JAX differentiates it.
@@ -19,6 +19,12 @@ def windows(padded: jax.Array, size: int = 3) -> list[jax.Array]:
     width = padded.shape[2] - size + 1
     shifts = itertools.product(range(size), repeat=2)
     return [padded[:, i : i + height, j : j + width] for i, j in shifts]
+
+
+def weigh_windows(padded: jax.Array, kernel: jax.Array) -> jax.Array:
+    """Sums the nine `windows` of [B, H + 2, W + 2, C], each times its weights in [3, 3, C]."""
+    products = map(jnp.multiply, windows(padded), kernel.reshape(9, -1))
+    return functools.reduce(jnp.add, products)
 
 
 def pad(x: jax.Array, padding: int = 1) -> jax.Array:
@@ -48,7 +54,7 @@ class Ops:
 
     @property
     def precision(self) -> str | None:
-        """By default, accelerators round the inputs of a float32 product to fewer bits."""
+        """JAX's precision for products. Without "highest", accelerators round float32 inputs."""
         return "highest" if self.dtype == "float32" else None
 
     def look_up(self, table: jax.Array, labels: jax.Array) -> jax.Array:
@@ -90,8 +96,7 @@ class Ops:
 
     def depthwise(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
         """Correlates each channel of `x`, zero-padded, with its own filter in [3, 3, C]."""
-        products = map(jnp.multiply, windows(pad(x)), kernel.reshape(9, -1))
-        return functools.reduce(jnp.add, products)
+        return weigh_windows(pad(x), kernel)
 
     def box_sum(self, x: jax.Array) -> jax.Array:
         """Equals `depthwise` with a filter of ones."""

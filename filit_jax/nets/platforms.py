@@ -21,7 +21,7 @@ def choose_ops(
     *,
     train: bool,
     remat: bool = False,
-    brief: bool = False,
+    short_run: bool = False,
     platform: str | None = None,
 ) -> Ops:
     """Returns the fastest forms for `platform` ("cpu", "gpu", "tpu"), by default JAX's own.
@@ -30,7 +30,7 @@ def choose_ops(
       precision: "float32", "bfloat16" or "auto". On an accelerator, "auto" is bfloat16. On a CPU it
         is float32, except that large layers draw in bfloat16 if the CPU has instructions for it.
       train: whether gradients will be taken.
-      brief: the program will run only some hundred times, so its time to compile counts too.
+      short_run: only some hundred steps will run, so the time to compile counts too.
     """
     platform = platform or jax.default_backend()
     if platform != "cpu":
@@ -38,6 +38,6 @@ def choose_ops(
         return Ops(dtype, remat, one_hot_tables=train or platform == "tpu")
     automatic = LARGE_LAYER if not train and _cpu_has_bfloat16() else math.inf
     bfloat16_from = {"float32": math.inf, "bfloat16": 0, "auto": automatic}[precision]
-    winograd_from = 8 * LARGE_LAYER if brief or not train else LARGE_LAYER
+    winograd_from = 8 * LARGE_LAYER if short_run or not train else LARGE_LAYER
     kind = CpuOps if train else CpuGenerationOps
     return kind(remat=remat, bfloat16_from=bfloat16_from, winograd_from=winograd_from)

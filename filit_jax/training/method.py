@@ -23,7 +23,7 @@ from filit_jax.training.state import Constants, State
 
 # In a task, tables are padded to a multiple of this many rows, so that tasks share one program.
 ROW_MULTIPLE = 32
-# What the generator's and the discriminator's updates pass through after Adam.
+# For the generator and the discriminator: applied after Adam, they zero the updates of fixed rows.
 UpdateMasks = tuple[optax.GradientTransformation, optax.GradientTransformation]
 
 
@@ -109,7 +109,10 @@ class Partition:
 
 @dataclasses.dataclass(frozen=True)
 class Method(abc.ABC):
-    """It is compiled into the step, so it holds no arrays. `g` and `d` are always weights.
+    """A way to train a label-to-image GAN, such as FILIT or SPADE.
+
+    It is compiled into the step, so it holds no arrays.
+    The arguments `g` and `d` are the generator's and the discriminator's weights.
 
     Attributes:
       betas: Adam's.

@@ -62,7 +62,7 @@ class StepConfig:
 def _discriminator_pass(
     config: StepConfig, d: dict, fake: Fake, inputs: StepInputs
 ) -> tuple[Fake, dict, dict]:
-    """Returns the gradients of the generator's loss by `fake` and of its own by `d`, and the terms.
+    """Returns the gradient of `g_loss` by `fake`, that of `d_loss` by `d`, and their terms.
 
     Both losses need the discriminator's output for the fakes. It is computed once, and each loss's
     gradient is then pulled back through it.

@@ -73,7 +73,7 @@ class Trainer:
         schedule = plan.schedule
         self._parts = parts = plan.method.partition(model, first_new, schedule.seed)
         ops = choose_ops(
-            plan.runtime.precision, train=True, remat=plan.runtime.remat, brief=first_new > 0
+            plan.runtime.precision, train=True, remat=plan.runtime.remat, short_run=first_new > 0
         )
         mode = Mode(parts.num_rows, ops, parts.train_statistics, devices.AXIS)
         extra_losses = tuple(plan.extra_losses.items())
@@ -151,6 +151,7 @@ class Trainer:
 
 @jax.jit
 def _spectrally_normalised(weights: dict, vectors: dict) -> dict:
-    """The vectors were estimated for the trained weights, so an average needs more iterations."""
+    """Returns `weights` with the spectral norm applied, as a model stores them."""
+    # The vectors were estimated for the trained weights, so an average needs more iterations.
     vectors = jax.lax.fori_loop(0, 20, lambda _, v: normalise_spectrally(weights, v)[1], vectors)
     return normalise_spectrally(weights, vectors)[0]

@@ -17,7 +17,6 @@ from filit_jax.model.model import Model
 from filit_jax.nets import initial
 from filit_jax.nets.layers import Conv, class_table
 from filit_jax.nets.network import Mode
-from filit_jax.tensors import take_rows
 from filit_jax.training.method import Partition, UpdateMasks, padded_rows
 from filit_jax.training.state import Constants, State
 
@@ -94,8 +93,6 @@ class Clade(Spade):
         parts = super().partition(model, first_new, seed)
         if not first_new:
             return parts
-        rows = np.arange(parts.num_rows)
-        modulation = take_rows(model.modulation, np.where(rows < len(model.classes), rows, 0))
 
         def with_all_classes(path: tuple, weights: np.ndarray) -> np.ndarray:
             if path[-2].key != "condition":
@@ -104,7 +101,7 @@ class Clade(Spade):
 
         return dataclasses.replace(
             parts,
-            g={"modulation": modulation},
+            g={"modulation": learning.padded_modulation(model, parts.num_rows)},
             frozen_g={"params": model.params},
             d=jax.tree.map_with_path(with_all_classes, parts.d),
             train_statistics=False,

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from filit_jax.methods.filit.learning import padded_tables
+from filit_jax.methods.filit import learning
 from filit_jax.model.model import Model
 from filit_jax.tensors import take_rows
 from filit_jax.training.method import Partition, padded_rows
@@ -13,17 +13,8 @@ from filit_jax.training.state import State
 
 def partition(model: Model) -> Partition:
     """Everything trains, but for the discriminator's decoder."""
-    num_rows = padded_rows(len(model.classes))
-    modulation, head = padded_tables(model, num_rows)
-    d = model.d_variables["params"] | {"head": head}
-    return Partition(
-        g={"params": model.params, "modulation": modulation},
-        frozen_d={"decoder": d.pop("decoder")},
-        d=d,
-        d_vectors=model.d_variables["vectors"],
-        num_rows=num_rows,
-        train_statistics=True,
-    )
+    task = learning.partition(model, padded_rows(len(model.classes)))
+    return dataclasses.replace(task, g=task.frozen_g | task.g, frozen_g={}, train_statistics=True)
 
 
 def merge(model: Model, g: dict, state: State) -> Model:

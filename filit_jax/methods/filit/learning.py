@@ -12,7 +12,7 @@ from filit_jax.methods.filit.row_mask import mask_rows
 from filit_jax.model.class_info import ClassInfo
 from filit_jax.model.model import Model
 from filit_jax.tensors import take_rows
-from filit_jax.training.method import Partition, UpdateMasks, padded_rows
+from filit_jax.training.method import Partition, UpdateMasks
 from filit_jax.training.state import Constants
 
 
@@ -35,29 +35,32 @@ def add_classes(
     return model.with_classes(records, take_rows(model.modulation, donors))
 
 
-def padded_tables(model: Model, num_rows: int) -> tuple[dict, dict]:
-    """Returns the generator's "modulation" and the discriminator's head, for `num_rows`."""
+def padded_modulation(model: Model, num_rows: int) -> dict:
+    """Returns the generator's tables, lengthened to `num_rows` with copies of row 0."""
     rows = np.arange(num_rows)
-    modulation = take_rows(model.modulation, np.where(rows < len(model.classes), rows, 0))
+    return take_rows(model.modulation, np.where(rows < len(model.classes), rows, 0))
+
+
+def _padded_head(model: Model, num_rows: int) -> dict:
+    """Returns the discriminator's head, with a channel for "fake" and one for each row."""
+    rows = np.arange(num_rows)
     # The stored discriminator is the base's, so every added class takes its donor's channel. One
     # without a donor takes that of "unlabelled", which nothing was ever trained towards.
     donors = [info.donor or UNLABELLED for info in model.class_info[model.base_rows :]]
     sources = np.where(rows < model.base_rows, rows, 0)
     sources[model.base_rows : len(model.classes)] = rows_by_name(donors, model.classes)
-    head = take_rows(model.d_variables["params"]["head"], np.concatenate([[0], sources + 1]))
-    return modulation, head
+    return take_rows(model.d_variables["params"]["head"], np.concatenate([[0], sources + 1]))
 
 
-def partition(model: Model) -> Partition:
+def partition(model: Model, num_rows: int) -> Partition:
     """A task trains the tables, and the discriminator but for its decoder."""
-    num_rows = model.base_rows + padded_rows(len(model.classes) - model.base_rows)
-    modulation, head = padded_tables(model, num_rows)
-    d = model.d_variables["params"] | {"head": head}
+    d = model.d_variables["params"] | {"head": _padded_head(model, num_rows)}
+    decoder = d.pop("decoder")
     return Partition(
-        g={"modulation": modulation},
+        g={"modulation": padded_modulation(model, num_rows)},
         frozen_g={"params": model.params},
-        frozen_d={"decoder": d.pop("decoder")},
         d=d,
+        frozen_d={"decoder": decoder},
         d_vectors=model.d_variables["vectors"],
         num_rows=num_rows,
     )

@@ -13,7 +13,15 @@ from filit_jax.data.views import View, Views
 from filit_jax.methods.filit import fine_tuning, learning, losses, transfer
 from filit_jax.model.class_info import ClassInfo
 from filit_jax.model.model import Model
-from filit_jax.training.method import Fake, Loss, Method, Partition, StepInputs, UpdateMasks
+from filit_jax.training.method import (
+    Fake,
+    Loss,
+    Method,
+    Partition,
+    StepInputs,
+    UpdateMasks,
+    padded_rows,
+)
 from filit_jax.training.state import Constants, State
 
 # The logit of a channel that only pads the head. Its probability is exactly 0 in float32.
@@ -58,7 +66,7 @@ class Filit(Method):
 
     def logits(self, d: dict, images: jax.Array, inputs: StepInputs) -> jax.Array:
         """Returns D(images) before its softmax, [B, H, W, 1 + N]."""
-        logits = Method.discriminate(self, d, images, inputs)
+        logits = super().discriminate(d, images, inputs)
         valid_channels = jnp.arange(logits.shape[-1]) <= inputs.constants.num_classes
         return jnp.where(valid_channels, logits, _NO_CLASS)
 
@@ -113,7 +121,10 @@ class Filit(Method):
     def partition(self, model: Model, first_new: int, seed: int) -> Partition:
         if not first_new:
             return super().partition(model, first_new, seed)
-        return fine_tuning.partition(model) if self.fine_tune else learning.partition(model)
+        if self.fine_tune:
+            return fine_tuning.partition(model)
+        added_rows = padded_rows(len(model.classes) - model.base_rows)
+        return learning.partition(model, model.base_rows + added_rows)
 
     def update_masks(self, constants: Constants, num_rows: int) -> UpdateMasks:
         if "params" in constants.g:  # Frozen, so this is a task that trains only rows.

@@ -19,7 +19,7 @@ from filit_jax.nets.ops import Ops, pad, windows
 
 barrier = jax.lax.optimization_barrier
 # XLA has a fast convolution only where the input or the output has this many channels.
-_FEWEST_CHANNELS = 32
+FEWEST_CHANNELS = 32
 
 
 class Form(NamedTuple):
@@ -33,7 +33,7 @@ def direct(x: jax.Array, kernel: jax.Array, padding: int) -> jax.Array:
     """Equals `Ops.convolve`. For a narrow layer, pixels side by side become one wider pixel."""
     batch, height, width, channels = x.shape
     size, _, _, features = kernel.shape
-    group = 1 << (-(-_FEWEST_CHANNELS // max(channels, features)) - 1).bit_length()
+    group = 1 << (-(-FEWEST_CHANNELS // max(channels, features)) - 1).bit_length()
     if group == 1 or width % group or size != 2 * padding + 1 or padding > group:
         return Ops().convolve(x, kernel, padding)
     # Input pixel i of the previous, this or the next group reaches output pixel j of this group.

@@ -8,16 +8,12 @@ import functools
 import jax
 import jax.numpy as jnp
 
-from filit_jax.nets.ops import pad, windows
+from filit_jax.nets.ops import pad, weigh_windows, windows
 
 
 def padded_once(x: jax.Array) -> jax.Array:
-    """Without the barrier, whatever produced `x` is computed again for each of the nine views."""
+    """Pads `x` and keeps the result, which XLA would otherwise compute again for each window."""
     return jax.lax.optimization_barrier(pad(x))
-
-
-def _correlate(padded: jax.Array, kernel: jax.Array) -> jax.Array:
-    return functools.reduce(jnp.add, map(jnp.multiply, windows(padded), kernel.reshape(9, -1)))
 
 
 def _kernel_gradient(padded: jax.Array, padded_grad: jax.Array) -> jax.Array:
@@ -43,14 +39,14 @@ def depthwise(x: jax.Array, kernel: jax.Array) -> jax.Array:
 @functools.partial(jax.jit, inline=True)
 def _depthwise_forward(x: jax.Array, kernel: jax.Array) -> tuple[jax.Array, tuple]:
     padded = padded_once(x)
-    return _correlate(padded, kernel), (padded, kernel)
+    return weigh_windows(padded, kernel), (padded, kernel)
 
 
 @functools.partial(jax.jit, inline=True)
 def _depthwise_backward(saved: tuple, grad: jax.Array) -> tuple[jax.Array, jax.Array]:
     padded, kernel = saved
     padded_grad = padded_once(grad)
-    x_grad = _correlate(padded_grad, kernel[::-1, ::-1])
+    x_grad = weigh_windows(padded_grad, kernel[::-1, ::-1])
     return x_grad, _kernel_gradient(padded, padded_grad)
 
 

@@ -11,6 +11,12 @@ from filit_jax.nets.ops import Ops
 
 # A layer with fewer multiplications takes so little time that its form does not matter.
 LARGE_LAYER = 2.5e8
+# A layer that is one matrix product is bound by memory. So bfloat16 pays there as it does in a
+# convolution with this many times the multiplications.
+_PRODUCT_WEIGHT = 8
+# With fewer channels or pixels, Winograd's transforms cost more than they save.
+_WINOGRAD_CHANNELS = 48
+_WINOGRAD_PIXELS = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,7 +28,8 @@ class CpuOps(Ops):
     Attributes:
       bfloat16_from: layers with this many multiplications or more round the inputs of their
         products to bfloat16.
-      winograd_from: the same for Winograd's form, which takes half a second a layer to compile.
+      winograd_from: layers with this many or more use Winograd's form, which takes half a second a
+        layer to compile.
     """
 
     bfloat16_from: float = math.inf
@@ -39,15 +46,16 @@ class CpuOps(Ops):
         return products.look_up(table, labels, len(table))
 
     def matmul(self, x: jax.Array, matrix: jax.Array) -> jax.Array:
-        # A 1x1 layer is bound by memory, so rounding pays at an eighth of a convolution's size.
-        return products.matmul(x, matrix, self._product_type(8 * x.size * matrix.shape[1]))
+        dtype = self._product_type(_PRODUCT_WEIGHT * x.size * matrix.shape[1])
+        return products.matmul(x, matrix, dtype)
 
     def _convolve_densely(self, x: jax.Array, kernel: jax.Array, padding: int) -> jax.Array:
-        multiplications = x.size // x.shape[-1] * kernel.size
+        pixels = math.prod(x.shape[:-1])
+        multiplications = pixels * kernel.size
         winograd = (
             len(kernel) <= 3
-            and min(kernel.shape[2:]) >= 48
-            and x.size // x.shape[-1] >= 256
+            and min(kernel.shape[2:]) >= _WINOGRAD_CHANNELS
+            and pixels >= _WINOGRAD_PIXELS
             and multiplications >= self.winograd_from
         )
         form = convolution.Form(winograd, self._product_type(multiplications))
@@ -101,9 +109,9 @@ class CpuGenerationOps(CpuOps):
     """For generation, whose bytes must not depend on the number of threads."""
 
     def _convolve_densely(self, x: jax.Array, kernel: jax.Array, padding: int) -> jax.Array:
-        if kernel.shape[-1] >= 32:
+        if kernel.shape[-1] >= convolution.FEWEST_CHANNELS:
             return super()._convolve_densely(x, kernel, padding)
-        dtype = self._product_type(8 * x.size // x.shape[-1] * kernel.size)
+        dtype = self._product_type(_PRODUCT_WEIGHT * math.prod(x.shape[:-1]) * kernel.size)
         return convolution.by_product(x, kernel, padding, dtype)
 
 
