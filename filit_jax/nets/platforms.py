@@ -21,7 +21,6 @@ def choose_ops(
     *,
     train: bool,
     remat: bool = False,
-    short_run: bool = False,
     platform: str | None = None,
 ) -> Ops:
     """Returns the fastest forms for `platform` ("cpu", "gpu", "tpu"), by default JAX's own.
@@ -30,7 +29,6 @@ def choose_ops(
       precision: "float32", "bfloat16" or "auto". On an accelerator, "auto" is bfloat16. On a CPU it
         is float32, except that large layers draw in bfloat16 if the CPU has instructions for it.
       train: whether gradients will be taken.
-      short_run: only some hundred steps will run, so the time to compile counts too.
     """
     platform = platform or jax.default_backend()
     if platform != "cpu":
@@ -38,6 +36,7 @@ def choose_ops(
         return Ops(dtype, remat, one_hot_tables=train or platform == "tpu")
     automatic = LARGE_LAYER if not train and _cpu_has_bfloat16() else math.inf
     bfloat16_from = {"float32": math.inf, "bfloat16": 0, "auto": automatic}[precision]
-    winograd_from = 8 * LARGE_LAYER if short_run or not train else LARGE_LAYER
+    # Drawing runs a program far fewer times than training does, so its time to compile counts more.
+    winograd_from = LARGE_LAYER if train else 8 * LARGE_LAYER
     kind = CpuOps if train else CpuGenerationOps
     return kind(remat=remat, bfloat16_from=bfloat16_from, winograd_from=winograd_from)

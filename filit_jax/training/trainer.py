@@ -72,9 +72,7 @@ class Trainer:
         self._first_new = first_new
         schedule = plan.schedule
         self._parts = parts = plan.method.partition(model, first_new, schedule.seed)
-        ops = choose_ops(
-            plan.runtime.precision, train=True, remat=plan.runtime.remat, short_run=first_new > 0
-        )
+        ops = choose_ops(plan.runtime.precision, train=True, remat=plan.runtime.remat)
         mode = Mode(parts.num_rows, ops, parts.train_statistics, devices.AXIS)
         extra_losses = tuple(plan.extra_losses.items())
         self.config = StepConfig(plan.method, mode, schedule.ema_decay, extra_losses)

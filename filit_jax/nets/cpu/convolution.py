@@ -139,7 +139,9 @@ def winograd_kernel_gradient(x: jax.Array, grad: jax.Array, size: int, padding: 
     outputs = _mix(
         from_outputs, jnp.unstack(grad.reshape(batch, -1, tile, width, features), axis=2)
     )
-    products = jnp.einsum("kbtwo,kbtwc->koc", outputs, _side_by_side(inputs, size)).swapaxes(1, 2)
+    # `_side_by_side` gives the same values, but XLA then takes several times as long here.
+    neighbours = jnp.concatenate([inputs[..., j : j + width, :] for j in range(size)], -1)
+    products = jnp.einsum("kbtwc,kbtwo->kco", neighbours, outputs)
     return _mix(to_kernel.swapaxes(0, 1)[..., 0, 0], products).reshape(size, size, -1, features)
 
 

@@ -63,7 +63,7 @@ def test_that_check_fails_if_the_statistics_are_let_loose(base, monkeypatch):
     monkeypatch.setattr(
         learning,
         "partition",
-        lambda model: dataclasses.replace(strict(model), train_statistics=True),
+        lambda model, rows: dataclasses.replace(strict(model, rows), train_statistics=True),
     )
     with pytest.raises(AssertionError):
         assert_nothing_forgotten(three_tasks(base))
