@@ -11,7 +11,7 @@ from filit_jax.config import preset
 
 
 def get_config() -> ConfigDict:
-    config = preset("cpu")
+    config = preset("small")
     config.data.base = "fashion"
     config.tasks.classes = ("leggings", "shorts", "boots", "suit", "jeans")
     config.tasks.base_test = 100

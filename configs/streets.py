@@ -11,7 +11,7 @@ from filit_jax.config import preset
 
 
 def get_config() -> ConfigDict:
-    config = preset("cpu")
+    config = preset("small")
     config.data.base = "streets"
     config.tasks.folders = ("facades",)
     config.evaluation.crops = 2  # A facade has dozens of objects, and Inception is slow on a CPU.

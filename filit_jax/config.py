@@ -19,14 +19,16 @@ _ONE_RATE = ("lifelong", "piggyback")
 
 
 def _defaults() -> dict[str, Any]:
-    """The `cpu` preset. docs/settings.md describes each key."""
+    """The `small` preset. docs/settings.md describes each key."""
     return {
         "edition": 2,
         "seed": 0,
         "scale": {"size": 64, "rule": "shorter"},
         "generator": {
+            "kind": "filit",
             "widths": (256, 192, 128, 64, 16),
             "strides": (16, 8, 4, 2, 1),
+            "depths": (),
             "noise_size": 16,
             "adaptive_norm": True,
             "adaptive_conv": True,
@@ -49,6 +51,9 @@ def _defaults() -> dict[str, Any]:
             "perceptual_weight": 3.0,
             "labelmix_weight": 0.0,
             "critic_weight": 1.0,
+            "texture_weight": 6.0,
+            "colour_weight": 3.0,
+            "crop": 128,
             "lighting": True,
             "flip": True,
             "ema_decay": 0.995,
@@ -67,6 +72,8 @@ def _defaults() -> dict[str, Any]:
             "perceptual_weight": 3.0,
             "labelmix_weight": 0.0,
             "critic_weight": 2.0,
+            "texture_weight": 3.0,
+            "colour_weight": 3.0,
             "flip": True,
             "ema_decay": 0.97,
             "labelled_only": True,
@@ -180,8 +187,41 @@ _PAPER: dict[str, Any] = {
         "sees_contrast": False,
     },
 }
+_STYLED: dict[str, Any] = {
+    "generator": {"kind": "styled"},
+    "perceptual": {"network": "resnet18", "level_weights": (0.25, 0.25, 0.25, 0.25)},
+    "train": {"g_rate": 8e-3, "d_rate": 8e-3, "perceptual_weight": 1.5},
+}
 _PRESETS: dict[str, list[dict[str, Any]]] = {
-    "cpu": [],
+    "cpu": [
+        _STYLED,
+        {
+            "scale": {"size": 128},
+            "generator": {"widths": (160, 128, 64, 32, 16)},
+            "discriminator": {"widths": (32, 48, 64, 96)},
+            "train": {"ema_decay": 0.999},
+        },
+    ],
+    "outdoors": [
+        _STYLED,
+        {
+            "scale": {"size": 256},
+            "generator": {
+                "widths": (192, 256, 192, 96, 32, 16),
+                "strides": (32, 16, 8, 4, 2, 1),
+                "depths": (1, 3, 2, 2, 1, 0),
+            },
+            "discriminator": {"widths": (32, 64, 128, 160)},
+            "train": {
+                "steps": 160_000,
+                "ema_decay": 0.9995,
+                "checkpoint_every": 1000,
+                "preview_every": 5000,
+            },
+            "learn": {"steps": 80, "ema_decay": 0.9},
+        },
+    ],
+    "small": [],
     "starter": [
         {
             "scale": {"size": 128},
@@ -210,7 +250,8 @@ _INPUT_FILES = ("perceptual.weights", "evaluation.inception", "evaluation.predic
 PATH_SETTINGS = ("data.root", "data.tfds_dir", *_INPUT_FILES)
 _CHOICES = {
     "scale.rule": ("shorter", "squash"),
-    "perceptual.network": ("vgg16", "vgg19", "pyramid"),
+    "perceptual.network": ("vgg16", "vgg19", "resnet18", "pyramid"),
+    "generator.kind": ("filit", "styled"),
     "runtime.precision": ("auto", "float32", "bfloat16"),
     "experiment.paper": ("", "ade20k", "coco_stuff"),
 }
@@ -218,6 +259,11 @@ _CHOICES = {
 _POSITIVE = (
     *("size", "width", "widths", "strides", "batches", "shots", "pictures", "seeds"),
     *("log_every", "evaluation.every"),
+)
+# The styled networks have nothing that these could change.
+_FILIT_ONLY = (
+    *("generator.adaptive_norm", "generator.adaptive_conv", "generator.norm_positions"),
+    *("train.labelmix_weight", "perceptual.halve"),
 )
 _FRACTIONS = ("beta2", "ema_decay", "free_share")
 
@@ -288,6 +334,23 @@ def _check_numbers(key: str, value: Any, default: Any) -> None:
         raise FilitError(f"{key} is {value}, but takes {noun} from {least} to below {limit:,}.")
 
 
+def _validate_styled(config: ConfigDict, multiple: int) -> None:
+    flat = flatten(config)
+    defaults = flatten(_defaults())
+    for key in _FILIT_ONLY:
+        if flat[key] != defaults[key]:
+            raise FilitError(f"{key} is a setting of FILIT's own networks. Use the preset small.")
+    depths = config.generator.depths
+    if len(depths) not in (0, len(config.generator.widths)) or not all(
+        isinstance(depth, int) and 0 <= depth < 100 for depth in depths
+    ):
+        raise FilitError("generator.depths needs a whole number for each block, or none.")
+    if len(config.perceptual.level_weights) < 2:
+        raise FilitError("The styled networks need at least two perceptual.level_weights.")
+    if config.train.crop % multiple:
+        raise FilitError(f"train.crop must be a multiple of {multiple} for these networks.")
+
+
 def validate(config: ConfigDict) -> None:
     """Raises FilitError, naming the setting, if `config` cannot work."""
     flat = flatten(config)
@@ -303,12 +366,18 @@ def validate(config: ConfigDict) -> None:
         raise FilitError("generator.strides and generator.widths need one entry for each block.")
     if strides[-1] != 1 or any(a not in (b, 2 * b) for a, b in itertools.pairwise(strides)):
         raise FilitError("generator.strides must end in 1, each the one before it or half of that.")
-    if levels > 5:
-        raise FilitError("perceptual.level_weights takes at most 5 entries.")
+    most_levels = 4 if config.perceptual.network == "resnet18" else 5
+    if levels > most_levels:
+        raise FilitError(f"perceptual.level_weights takes at most {most_levels} entries.")
     halvings = levels + 1 if config.perceptual.halve else levels
-    multiple = max(strides[0], 2 ** len(config.discriminator.widths), 2**halvings)
+    if config.generator.kind == "styled":
+        multiple = max(strides[0], 2 ** (halvings + 1))
+    else:
+        multiple = max(strides[0], 2 ** len(config.discriminator.widths), 2**halvings)
     if config.scale.size % multiple:
         raise FilitError(f"scale.size must be a multiple of {multiple} for these networks.")
+    if config.generator.kind == "styled":
+        _validate_styled(config, multiple)
     if not 75 <= config.evaluation.size <= 1024:
         raise FilitError(
             "evaluation.size must be from 75, the least that Inception takes, to 1024."

@@ -7,12 +7,34 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from filit_jax.config import flatten, override
+from filit_jax.config import flatten, override, preset
 
 logger = logging.getLogger(__name__)
 
+_SMALL = flatten(preset("small"))
 # Settings that format 1 did not record, with the values that say what it did.
-FORMAT_1_VALUES: Mapping[str, Any] = {"edition": 1, "generator.norm_positions": False}
+FORMAT_1_VALUES: Mapping[str, Any] = {
+    "edition": 1,
+    "generator.kind": "filit",
+    "generator.norm_positions": False,
+    # FILIT reads none of these.
+    **{
+        key: value
+        for key, value in _SMALL.items()
+        if key.endswith(("depths", "texture_weight", "colour_weight", ".crop"))
+    },
+}
+
+
+def _before_cpu_was_styled(current: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """In format 1, `cpu` was what `small` is now. Undoes the changes that a user did not make."""
+    if current["generator.kind"] == "filit":
+        return {}
+    return {
+        key: stored.get(key, _SMALL[key])
+        for key, value in flatten(preset("cpu")).items()
+        if current[key] == value != _SMALL[key]
+    }
 
 
 def as_begun(
@@ -26,7 +48,8 @@ def as_begun(
     if not stored or stored.get("edition", 1) > 1:
         return config
     current = flatten(config)
-    changes = [f"{key}={value}" for key, value in FORMAT_1_VALUES.items() if current[key] != value]
+    values = _before_cpu_was_styled(current, stored) | dict(FORMAT_1_VALUES)
+    changes = [f"{key}={value}" for key, value in values.items() if current[key] != value]
     shown = [change for change in changes if not change.startswith("edition")]
     if shown and folder:
         logger.warning("%s: goes on as it was begun, with %s.", folder, ", ".join(shown))

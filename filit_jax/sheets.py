@@ -13,6 +13,7 @@ from filit_jax.files import write_atomically
 # A PNG's "Software" note, by which a command knows its own earlier output.
 DRAWN = "filit_jax"
 CHECK_SHEET = "filit_jax check"
+TASK_SHEET = "filit_jax learn"
 SCORED = "filit_jax evaluate"
 _GAP = 4
 _LINE = 22

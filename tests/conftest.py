@@ -45,7 +45,7 @@ def real_data():
     return Path(folder)
 
 
-def trained_once(name, settings, steps):
+def trained_once(name, config, steps, **data):
     """Returns a model that the first worker to ask for it trains."""
     import filit_jax
     from tests import tiny
@@ -53,16 +53,16 @@ def trained_once(name, settings, steps):
     path = Path(os.environ["FILIT_CACHE"], f"{name}.safetensors")
     with filelock.FileLock(path.with_suffix(".lock")):
         if not path.exists():
-            filit_jax.save(
-                filit_jax.train(tiny.blocks(), tiny.config(*settings), steps=steps), path
-            )
+            filit_jax.save(filit_jax.train(tiny.blocks(**data), config, steps=steps), path)
     return filit_jax.load(path)
 
 
 @pytest.fixture(scope="session")
 def base(private_cache):
     """A tiny base, trained for a few steps on `tiny.blocks`."""
-    return trained_once("base", (), 12)
+    from tests import tiny
+
+    return trained_once("base", tiny.config(), 12)
 
 
 @pytest.fixture(scope="session")
@@ -70,7 +70,15 @@ def trained(private_cache):
     """The same, trained until it draws `tiny.blocks` well."""
     from tests import tiny
 
-    return trained_once("trained", tiny.CRITIC, 600)
+    return trained_once("trained", tiny.config(*tiny.CRITIC), 600)
+
+
+@pytest.fixture(scope="session")
+def styled(private_cache):
+    """A tiny base with the styled generator, trained on `tiny.blocks` in many tints."""
+    from tests import tiny
+
+    return trained_once("styled", tiny.styled_config("train.g_rate=0.02"), 600, count=60, tint=45)
 
 
 @pytest.fixture(scope="session")
@@ -95,6 +103,11 @@ def fetched(name):
 @pytest.fixture(scope="session")
 def real_inception():
     return fetched("timm/inception_v3.tv_in1k")
+
+
+@pytest.fixture(scope="session")
+def real_resnet():
+    return fetched("timm/resnet18.tv_in1k")
 
 
 @pytest.fixture(scope="session")

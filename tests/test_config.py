@@ -37,7 +37,7 @@ def test_values_are_read_by_their_settings_type():
         ("generator.widths=(8,'a')", "generator.widths is"),
         ("generator.widths=(8,4)", "one entry for each block"),
         ("generator.strides=(16,8,2,2,1)", "half of that"),
-        ("scale.size=40", "multiple of 16"),
+        ("scale.size=40", "multiple of 32"),
         ("scale.rule=crop", "Choose from shorter, squash"),
     ],
 )

@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 import filit_jax
-from filit_jax import starter
+from filit_jax import pretrained
 from filit_jax.data.paper_tasks import ADE20K_TASKS
 from filit_jax.studio.session import Session
 from tests import tiny
@@ -64,7 +64,9 @@ def test_the_examples_of_teaching_sharing_and_export_run(real_vgg, tmp_path, mon
             program, *words = shlex.split(line, comments=True)
             if program != "pip":
                 tiny.filit(*words, *shorter.get(words[0], ()))
-    assert (tmp_path / "clean.safetensors").read_bytes() == starter.MODEL.read_bytes()
+    assert (tmp_path / "clean.safetensors").read_bytes() == pretrained.MODELS[
+        "starter"
+    ].read_bytes()
     made = filit_jax.read_dataset("synthetic")
     assert (made.pixels[:, [made.classes.index("kiosk")]] > 0).sum() == len(made) == 4
 

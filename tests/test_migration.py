@@ -15,11 +15,13 @@ import pytest
 from PIL import Image
 
 import filit_jax
+from filit_jax.api.settings import training_settings
 from filit_jax.errors import FilitError
 from filit_jax.experiment import protocol
 from filit_jax.experiment.chain import Chain
 from filit_jax.experiment.stages import plan_stages
 from filit_jax.experiment.variants import choose_variants
+from filit_jax.migration import FORMAT_1_VALUES, as_begun
 from tests import tiny
 
 NARROW = ("generator.widths=(4,2)", "discriminator.widths=(2,2)", "discriminator.final_width=2")
@@ -95,3 +97,11 @@ def test_the_same_command_finds_its_default_work_directory_and_keeps_its_archite
 
     tiny.filit(*command, *settings, "--seed=1", "--steps=0")
     assert filit_jax.load("paper.safetensors").generator.norm_positions
+
+
+def test_a_run_of_the_earlier_cpu_preset_keeps_its_settings():
+    data = filit_jax.read_dataset("data/base")
+    earlier = tiny.override(filit_jax.preset("small"), ["edition=1", "train.g_rate=0.008"])
+    stored = {k: v for k, v in training_settings(data, earlier).items() if k not in FORMAT_1_VALUES}
+    now = as_begun(filit_jax.preset("cpu"), json.loads(json.dumps(stored)))
+    assert now.to_dict() == earlier.to_dict()

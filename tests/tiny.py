@@ -21,6 +21,7 @@ from filit_jax.weights.inception import kernel_shapes
 
 ROOT = Path(__file__).parent.parent
 SETTINGS = (
+    "generator.kind=filit",
     "scale.size=16",
     "generator.widths=(8,4)",
     "generator.strides=(2,1)",
@@ -62,11 +63,24 @@ COLOURS = {
 
 
 def config(*settings):
-    return override(preset(), [*SETTINGS, *settings])
+    return override(preset("small"), [*SETTINGS, *settings])
 
 
-def blocks(thing="brick", count=6, shape=(16, 24), seed=0, names=("unlabelled", "sky", "grass")):
-    """Sky over grass, with a block of `thing` and an unlabelled corner."""
+def styled_config(*settings):
+    sizes = (
+        *("generator.kind=styled", "generator.widths=(8,8,8)", "generator.strides=(4,2,1)"),
+        *("generator.depths=(1,0,0)", "train.ema_decay=0.9", "learn.ema_decay=0.9"),
+    )
+    return override(preset("cpu"), [*SETTINGS, *sizes, *settings])
+
+
+def blocks(
+    thing="brick", count=6, shape=(16, 24), seed=0, names=("unlabelled", "sky", "grass"), tint=0
+):
+    """Sky over grass, with a block of `thing` and an unlabelled corner.
+
+    In each photo, each class's colour is off by about `tint`.
+    """
     random, classes = np.random.default_rng(seed), (*names, thing)
     photos, maps = [], []
     for _ in range(count):
@@ -76,6 +90,8 @@ def blocks(thing="brick", count=6, shape=(16, 24), seed=0, names=("unlabelled", 
         labels[top : top + 8, left : left + 8] = len(names)
         labels[-2:, :3] = 0
         colours = np.array([COLOURS.get(name, (128, 128, 128)) for name in classes])
+        if tint:
+            colours = np.clip(colours + random.normal(0, tint, colours.shape), 0, 250)
         photos.append((colours[labels] + random.integers(0, 5, (*shape, 3))).astype(np.uint8))
         maps.append(labels)
     return Dataset.from_arrays(classes, photos, maps)

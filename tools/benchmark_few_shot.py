@@ -67,7 +67,7 @@ def learn(base: Model, shots: Dataset, recipe: str, seed: int) -> Model:
     """Learns `shots` by a recipe as the command line gives it."""
     words = recipe.split("+")
     config = override(
-        preset("paper" if "paper" in words else "cpu"), [w for w in words if "=" in w]
+        preset("paper" if "paper" in words else "small"), [w for w in words if "=" in w]
     )
     if "outlines" in words:
         shots = shots.in_rows_of(

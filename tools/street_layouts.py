@@ -11,7 +11,7 @@ from collections.abc import Iterable
 import numpy as np
 from PIL import Image, ImageDraw
 
-from filit_jax import starter
+from filit_jax import pretrained
 from filit_jax.files import write_atomically
 from filit_jax.sheets import class_colours
 
@@ -96,11 +96,11 @@ def street(seed: int, sides: tuple[str, str]) -> Image.Image:
 def main() -> None:
     """Writes the maps and their class list into the package."""
     names = "".join(f"{value} {name}\n" for value, name in enumerate(CLASSES))
-    write_atomically(starter.LAYOUTS / "classes.txt", names.encode())
+    write_atomically(pretrained.LAYOUTS["street-layouts"] / "classes.txt", names.encode())
     for seed, (name, sides) in enumerate(STREETS.items()):
         buffer = io.BytesIO()
         street(seed, sides).save(buffer, "PNG")
-        write_atomically(starter.LAYOUTS / f"{name}.png", buffer.getvalue())
+        write_atomically(pretrained.LAYOUTS["street-layouts"] / f"{name}.png", buffer.getvalue())
 
 
 if __name__ == "__main__":

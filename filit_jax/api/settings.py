@@ -1,5 +1,6 @@
 """Turning the sections of a config into methods, schedules and work directories."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,15 +8,21 @@ from ml_collections import ConfigDict
 
 from filit_jax.config import flatten, override
 from filit_jax.data.dataset import Dataset
+from filit_jax.errors import FilitError
 from filit_jax.methods.filit.extras.method import FilitPlus
 from filit_jax.methods.filit.method import Filit
+from filit_jax.methods.styled.method import StyledPretraining
+from filit_jax.methods.styled.task import StyledTask
 from filit_jax.migration import FORMAT_1_VALUES, as_begun
 from filit_jax.model.model import Model
 from filit_jax.nets import Discriminator, Generator, Perceptual
 from filit_jax.nets.network import LabelToImage, Network
+from filit_jax.nets.projected_discriminator import ProjectedDiscriminator
+from filit_jax.nets.styled_generator import StyledGenerator
 from filit_jax.outputs import Outputs
 from filit_jax.tensors import digest
 from filit_jax.training import devices
+from filit_jax.training.method import Method
 from filit_jax.training.options import Runtime, Schedule, Workdir
 from filit_jax.training.workdir import FINGERPRINT, checkpoint_settings, fingerprint
 from filit_jax.weights.perceptual import with_source
@@ -25,6 +32,7 @@ _RECORDED = ("edition", "seed", "scale", "generator", "discriminator", "perceptu
 # These change a run's length or what it writes, and not its state after a given step.
 _FREE = ("steps", "epochs", "_every", "statistics_batches", "perceptual.weights")
 _ADDITIONS = ("critic_weight", "lighting", "labelled_only", "anchor_weight", "surround")
+_STYLED = ("perceptual_weight", "texture_weight", "colour_weight")
 
 
 def runtime_of(config: ConfigDict) -> Runtime:
@@ -53,9 +61,64 @@ def perceptual_of(config: ConfigDict) -> Perceptual:
 
 
 def networks_of(config: ConfigDict, generator: type[Generator] | None = None) -> Networks:
-    """Returns FILIT's networks. A subclass of `Generator` may take the place of its own."""
+    """Returns the networks of `generator.kind`. A subclass may stand in for FILIT's `Generator`."""
+    if config.generator.kind == "styled":
+        if generator:
+            raise FilitError(
+                "A generator of your own needs generator.kind=filit: see preset small."
+            )
+        return _styled_networks(config)
+    fields = {
+        key: value for key, value in config.generator.items() if key not in ("kind", "depths")
+    }
     kind = generator or Generator
-    return kind(**config.generator), Discriminator(**config.discriminator), perceptual_of(config)
+    return kind(**fields), Discriminator(**config.discriminator), perceptual_of(config)
+
+
+def _styled_networks(config: ConfigDict) -> Networks:
+    own = config.generator
+    depths = own.depths or tuple(min(2, stride // 2) for stride in own.strides)
+    generator = StyledGenerator(own.widths, own.strides, depths, own.noise_size)
+
+    perceptual = perceptual_of(config)
+    shapes = perceptual.shapes(config.scale.size)
+    widths = config.discriminator.widths
+    discriminator = ProjectedDiscriminator(
+        widths=tuple(widths[min(level, len(widths) - 1)] for level in range(len(shapes))),
+        channels=tuple(shape[-1] for shape in shapes),
+        first_stride=config.scale.size // shapes[0][1],
+    )
+    return generator, discriminator, perceptual
+
+
+def pretraining_of(networks: Networks, section: ConfigDict) -> Method:
+    """Returns the method that trains a base of these networks, given the section `train`."""
+    if not isinstance(networks[0], StyledGenerator):
+        return filit_of(networks, section)
+    return StyledPretraining(*networks, (0.0, section.beta2), **_some(section, (*_STYLED, "crop")))
+
+
+def task_of(model: Model, section: ConfigDict, donor: str | None = None) -> Method:
+    """Returns the method that adds classes to `model`, given the section `learn`."""
+    networks = model.generator, model.discriminator, model.perceptual
+    if not isinstance(model.generator, StyledGenerator):
+        return filit_of(networks, section, transfer=section.transfer, donor=donor)
+    options = _some(section, (*_STYLED, "anchor_weight", "surround", "zoom", "transfer"))
+    return StyledTask(*networks, (0.0, section.beta2), **options, donor=donor)
+
+
+def train_preset(start: Model | None) -> str:
+    """Names the preset whose section `train` suits a base that starts from `start`, if any."""
+    return "cpu" if start is None or isinstance(start.generator, StyledGenerator) else "small"
+
+
+def learn_preset(model: Model) -> str:
+    """Names the preset whose section `learn` suits a model."""
+    return "outdoors" if isinstance(model.generator, StyledGenerator) else "small"
+
+
+def _some(section: ConfigDict, names: Sequence[str]) -> dict[str, Any]:
+    return {name: section[name] for name in names}
 
 
 def filit_of(networks: Networks, section: ConfigDict, **options: Any) -> Filit:
@@ -89,7 +152,8 @@ def with_architecture_of(model: Model, config: ConfigDict) -> ConfigDict:
         for key in config[section]
         if hasattr(part, key)
     ]
-    return override(config, assignments)
+    kind = "styled" if isinstance(model.generator, StyledGenerator) else "filit"
+    return override(config, [*assignments, f"generator.kind={kind}"])
 
 
 def training_settings(dataset: Dataset, config: ConfigDict) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from filit_jax import notebook
 from filit_jax.api import settings
-from filit_jax.config import input_files, resolve
+from filit_jax.config import input_files, preset, resolve, validate
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.scale import Scale
 from filit_jax.errors import FilitError
@@ -46,7 +46,7 @@ def train(
 
     Args:
       dataset: a `Dataset`, or the path of one.
-      config: from `preset`; by default "cpu".
+      config: from `preset`; by default "cpu", or "small" for FILIT's own generator.
       steps: in place of `config.train.steps`. With 0, the model is only initialised.
       seed: in place of `config.seed`.
       workdir: for checkpoints, logs and previews. A run that was begun there is resumed.
@@ -58,6 +58,9 @@ def train(
       watch: is called before the first step and after every fifth, and may raise to stop.
       force: use a `workdir` that holds other files.
     """
+    start = None if start is None else as_model(start)
+    if config is None:
+        config = preset("small" if generator else settings.train_preset(start))
     config = resolve(config, "train", steps, seed)
     dataset = as_dataset(dataset)
     folder = None if workdir is None else local_path(workdir)
@@ -73,18 +76,18 @@ def train(
     if start is None:
         networks = settings.networks_of(config, generator)
     else:
-        start = as_model(start)
         if generator not in (None, type(start.generator)):
             raise FilitError(
                 f"The model to start from has a {type(start.generator).__name__}, "
                 "so leave `generator` out."
             )
         config = settings.with_architecture_of(start, config)
+        validate(config)
         networks = start.generator, start.discriminator, start.perceptual
         facts["the starting model"] = digest({}, hashes(start))[:16]
 
     schedule = settings.schedule_of(config, "train")
-    method = settings.filit_of(networks, config.train)
+    method = settings.pretraining_of(networks, config.train)
     model = initial_model(method, dataset, Scale(**config.scale), config.seed)
     if start is not None:
         model = warm_start(model, start)
@@ -124,7 +127,8 @@ def learn(
     Args:
       model: a `Model`, which is left as it is, or a path or a shipped model's name.
       dataset: the shots, or their path. Classes are matched with the model's by name.
-      config: from `preset`. Only `seed`, `learn`, `runtime` and `perceptual.weights` are read.
+      config: from `preset`; by default "outdoors" for a styled generator, and else "small". Only
+        `seed`, `learn`, `runtime` and `perceptual.weights` are read.
       classes: the data's classes to learn, or a map from them to new names. By default, all that
         have pixels and that the model lacks. Other unknown classes count as unlabelled.
       steps: in place of `config.learn.steps`. With 0, each class is only a copy of its donor.
@@ -135,14 +139,15 @@ def learn(
     """
     model = as_model(model)
     dataset = as_dataset(dataset)
+    if config is None:
+        config = preset(settings.learn_preset(model))
     config = resolve(config, "learn", steps, seed)
     if donor is not None:
         model.rows_of([donor])  # Refuses an unknown name before anything is downloaded.
     if not watch and notebook.in_notebook():
         watch = functools.partial(_show_inline, notebook.live_output())
     _, weights = load_perceptual(model.perceptual, config.perceptual.weights)
-    networks = model.generator, model.discriminator, model.perceptual
-    method = settings.filit_of(networks, config.learn, transfer=config.learn.transfer, donor=donor)
+    method = settings.task_of(model, config.learn, donor)
     schedule = settings.schedule_of(config, "learn")
     plan = Plan(method, schedule, settings.runtime_of(config), weights, losses or {}, watch)
     return learn_task(plan, model, dataset, classes)

@@ -1,9 +1,10 @@
-"""The option `--class NAME[=OTHER]` of `learn` and `generate`."""
+"""The options that name classes: `--class NAME[=OTHER]` and `--colour CLASS=#RRGGBB`."""
 
 from collections.abc import Sequence
 
 from filit_jax.data.classes import class_key, with_prefix
 from filit_jax.errors import FilitError
+from filit_jax.model.model import Model
 
 
 def parse_choices(
@@ -33,3 +34,16 @@ def parse_choices(
                 f"--class gives {name!r} two names, {wanted[name]!r} and {other!r}. Choose one."
             )
     return wanted
+
+
+def parse_colours(choices: Sequence[str], model: Model) -> dict[str, list[int]]:
+    """Returns the `colours` of `Model.generate`, as a manifest records them."""
+    colours: dict[str, list[int]] = {}
+    for choice in choices:
+        name, equals, colour = choice.rpartition("=")
+        if not equals:
+            raise FilitError(f"--colour takes CLASS=#RRGGBB, not {choice!r}.")
+        ((row, rgb),) = model.colours_by_row({name.strip(): colour}).items()
+        if colours.setdefault(model.classes[row], list(rgb)) != list(rgb):
+            raise FilitError(f"--colour gives {model.classes[row]!r} two colours. Choose one.")
+    return colours

@@ -2,21 +2,24 @@
 
 import contextlib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from filit_jax.cli import options
 from filit_jax.cli.reporting import say, say_error
 from filit_jax.errors import FilitError
-from filit_jax.starter import find_layouts
+from filit_jax.pretrained import find_layouts
 
 
 def generate(
     model: options.ModelFile,
     labels: Annotated[
         Path,
-        typer.Argument(metavar="LABELS", help='A label map, a folder, a zip, or "street-layouts".'),
+        typer.Argument(
+            metavar="LABELS",
+            help='A label map, a folder, a zip, "outdoor-layouts" or "street-layouts".',
+        ),
     ],
     out: Annotated[Path, typer.Option(help="The folder to write pictures to.")],
     classes: Annotated[
@@ -26,6 +29,10 @@ def generate(
     seed: options.Seed = None,
     variations: Annotated[
         int | None, typer.Option(min=1, help="Draw each map with this many seeds, as NAME_0.png...")
+    ] = None,
+    colours: Annotated[
+        list[str] | None,
+        typer.Option("--colour", "--color", metavar="CLASS=#RRGGBB", help="Set a class's colour."),
     ] = None,
     native: Annotated[
         bool, typer.Option("--native", help="Draw at each map's own resolution.")
@@ -57,7 +64,7 @@ def generate(
     outputs.folder(out)
     runtime.tune_process()
 
-    from filit_jax.cli.class_choices import parse_choices
+    from filit_jax.cli.class_choices import parse_choices, parse_colours
     from filit_jax.model.file import load
     from filit_jax.readers.reading import read_label_maps
     from filit_jax.synthesis.folders import Folder, FolderWriter, PictureFolder
@@ -67,7 +74,9 @@ def generate(
     maps = read_label_maps(labels, classes=classes, prefix=prefix)
     scenes = read_label_maps(onto) if onto else None
     loaded = load(model)
-    generate_options = {"native": native, "precision": precision}
+    generate_options: dict[str, Any] = {"native": native, "precision": precision}
+    if colours:
+        generate_options["colours"] = parse_colours(colours, loaded)
     chosen = parse_choices(choices or (), maps.classes, prefix)
     match = ClassMatch(loaded, maps.classes, chosen, only_chosen=bool(onto), warn_of_namesakes=True)
     counts = {"written": 0, "kept": 0, "failed": 0}

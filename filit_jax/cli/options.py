@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from filit_jax.errors import FilitError
-from filit_jax.starter import find_model
+from filit_jax.pretrained import find_model
 
 if TYPE_CHECKING:
     from ml_collections import ConfigDict

@@ -48,11 +48,14 @@ def paint(
         logger.warning("%s Download each class that you teach, or name a --keep.", error)
     runtime.tune_process()
 
+    from filit_jax.api.settings import learn_preset
     from filit_jax.model.file import load
     from filit_jax.studio.server import serving
     from filit_jax.studio.session import Session
 
-    session = Session(load(model), config, keep, layouts, outputs)
+    loaded = load(model)
+    config = options.some_settings(settings, "paint", options.LEARN_KEYS, learn_preset(loaded))
+    session = Session(loaded, config, keep, layouts, outputs)
     with serving(session, port) as address, contextlib.suppress(KeyboardInterrupt):
         say(f"Painting at {address} (Ctrl-C stops it).")
         if browser and sys.stdout.isatty():

@@ -1,7 +1,7 @@
 """`filit train`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,13 +9,19 @@ from filit_jax.cli import options
 from filit_jax.cli.reporting import say
 from filit_jax.errors import FilitError
 
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+
 _STORED = ("scale.", "generator.", "discriminator.", "perceptual.")
 
 
 def train(
     data: options.Data,
     out: options.ModelOut,
-    preset: Annotated[str, typer.Option(help="cpu, starter, mini or paper.")] = "cpu",
+    preset: Annotated[
+        str | None,
+        typer.Option(help="cpu, outdoors, small, starter, mini or paper. [default: cpu]"),
+    ] = None,
     start: Annotated[
         Path | None,
         typer.Option("--from", metavar="MODEL", help="Start from this model's weights and sizes."),
@@ -39,8 +45,11 @@ def train(
     from filit_jax import runtime
     from filit_jax.readers.reading import parts_of, read_dataset
 
-    config = configs.override(configs.preset(preset), settings or ())
-    config = configs.resolve(config, "train", steps, seed)
+    def settings_of(name: str) -> "ConfigDict":
+        config = configs.override(configs.preset(name), settings or ())
+        return configs.resolve(config, "train", steps, seed)
+
+    config = settings_of(preset or ("small" if start else "cpu"))
     for setting in settings or ():
         if start and setting.strip().startswith(_STORED) and "perceptual.weights" not in setting:
             raise FilitError(f"{setting}: with --from, that model decides this setting.")
@@ -49,7 +58,7 @@ def train(
     runtime.join_cluster(distributed, coordinator, num_processes, process_id)
 
     from filit_jax.api import training
-    from filit_jax.api.settings import default_workdir, schedule_of
+    from filit_jax.api.settings import default_workdir, schedule_of, train_preset
     from filit_jax.model import container
     from filit_jax.model.file import hashes, load, save
     from filit_jax.training import devices
@@ -58,6 +67,7 @@ def train(
     if devices.is_writer():
         container.check_output(outputs, out, "model")
     first = load(start) if start else None
+    config = settings_of(preset or train_preset(first))
     dataset = read_dataset(data)
     test = None
     if config.train.score_every and "test" in parts_of(data):

@@ -54,12 +54,22 @@ class Crops:
         """Returns the crop of view `index` for `place` in the stream."""
         random = np.random.default_rng([self.seed, place])
         view = self.views[index]
-        photo, labels = view
+        crop = self.cut(self.mirror(view, random), random)
+        if self.describe:
+            crop |= self.describe(view, random)
+        return crop
+
+    def mirror(self, view: View, random: np.random.Generator) -> View:
+        """Returns the view or, half of the time, its mirror image."""
         if self.flips is not None and random.random() < 0.5:
-            mirrored = self.flips[labels[:, ::-1]]
-            if not self.focus or np.isin(mirrored, self.focus).any():
-                photo = photo[:, ::-1]
-                labels = mirrored
+            labels = self.flips[view.labels[:, ::-1]]
+            if not self.focus or np.isin(labels, self.focus).any():
+                return View(view.photo[:, ::-1], labels)
+        return view
+
+    def cut(self, view: View, random: np.random.Generator) -> dict[str, np.ndarray]:
+        """Returns a random square of the view."""
+        photo, labels = view
         low = np.zeros(2, int)
         high = np.subtract(labels.shape, self.size)
         if self.focus:
@@ -71,14 +81,11 @@ class Crops:
         window = np.s_[top : top + self.size, left : left + self.size]
         # After the flip and before the crop, so that a cut object keeps its true centre.
         positions = positional_map(labels)[window]
-        crop = {
+        return {
             "photos": photo[window],
             "labels": labels[window].astype(np.int32),
             "positions": positions,
         }
-        if self.describe:
-            crop |= self.describe(view, random)
-        return crop
 
     @contextlib.contextmanager
     def batches(

@@ -85,10 +85,10 @@ def method_of(system: str, config: ConfigDict, previous: Model | None = None) ->
     if system not in (FILIT, FINE_TUNED):
         return baseline_of(system, config)
     if previous is None:
-        return settings.filit_of(settings.networks_of(config), config.train)
-    networks = previous.generator, previous.discriminator, previous.perceptual
+        return settings.pretraining_of(settings.networks_of(config), config.train)
     if system == FILIT:
-        return settings.filit_of(networks, config.learn, transfer=config.learn.transfer)
+        return settings.task_of(previous, config.learn)
+    networks = previous.generator, previous.discriminator, previous.perceptual
     # Fine-tuning has the losses of `train`, which suit the shared weights.
     losses = ConfigDict(config.train.to_dict() | {"lighting": False})
     return settings.filit_of(networks, losses, transfer=config.learn.transfer, fine_tune=True)

@@ -11,8 +11,9 @@ from filit_jax.errors import FilitError
 from filit_jax.experiment.methods import FILIT, FINE_TUNED, method_of
 
 MAIN = "filit"
-# The settings in which the "plus" variant follows the `cpu` preset.
+# The settings in which the "plus" variant follows the `small` preset.
 _OUR_LOSSES = ("_weight", "lighting", "labelled_only")
+_FILIT_ONLY = ("plus", "sft", "no-conv", "no-norm")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +59,9 @@ class Variant:
 def _table(config: ConfigDict) -> list[Variant]:
     half = tuple(-(-width // 2) for width in config.generator.widths)
     ours = [
-        f"{key}={value}" for key, value in flatten(preset()).items() if key.endswith(_OUR_LOSSES)
+        f"{key}={value}"
+        for key, value in flatten(preset("small")).items()
+        if key.endswith(_OUR_LOSSES)
     ]
     epochs = config.baselines.oracle_epochs or config.train.epochs
     oracle = functools.partial(
@@ -112,6 +115,10 @@ def choose_variants(config: ConfigDict) -> list[Variant]:
     repeated = [_named(name, config) for name in _names(config.experiment.repeated)]
     chosen = []
     for variant in (_named(name, config) for name in _names(config.experiment.variants)):
+        if variant.name in _FILIT_ONLY and config.generator.kind != "filit":
+            raise FilitError(
+                f"The variant {variant.name} needs FILIT's own networks. Use the preset small."
+            )
         method_of(variant.system, variant.config(config))  # It refuses sizes that cannot work.
         if variant in repeated and variant.joint:
             raise FilitError(f"experiment.repeated: {variant.name} has no tasks to repeat.")

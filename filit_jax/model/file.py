@@ -11,11 +11,11 @@ from filit_jax.messages import quoted
 from filit_jax.model import container, records
 from filit_jax.model.class_info import check_names
 from filit_jax.model.model import Model
-from filit_jax.nets import Discriminator, Generator
+from filit_jax.nets import Discriminator, Generator, ProjectedDiscriminator, StyledGenerator
 from filit_jax.nets.network import Network
 from filit_jax.nets.perceptual import Perceptual
 from filit_jax.outputs import Outputs
-from filit_jax.starter import find_model
+from filit_jax.pretrained import find_model
 from filit_jax.tensors import digest, take_rows
 
 
@@ -57,7 +57,8 @@ def load(path: str | Path, *networks: type[Network]) -> Model:
     with container.read(find_model(local_path(path)), "model") as (header, tensors):
 
         def network(part: str, default: type[Network]) -> Any:
-            known = {kind.__name__: kind for kind in (default, *networks)}
+            kinds = default, StyledGenerator, ProjectedDiscriminator, *networks
+            known = {kind.__name__: kind for kind in kinds}
             name = header[part].get(records.CLASS_KEY, default.__name__)
             if name not in known:
                 raise FilitError(

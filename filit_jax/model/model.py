@@ -14,10 +14,13 @@ from filit_jax.data.scale import Scale
 from filit_jax.errors import FilitError
 from filit_jax.model import records
 from filit_jax.model.class_info import ClassInfo
+from filit_jax.model.colours import Colour, Rgb, parse_colour
 from filit_jax.model.sampler import Sampler, noise_key
 from filit_jax.nets.network import LabelToImage, Mode, Network
 from filit_jax.nets.perceptual import Perceptual
+from filit_jax.nets.projected_discriminator import ProjectedDiscriminator
 from filit_jax.nets.spectral_norm import normalise_spectrally
+from filit_jax.nets.styled_generator import StyledGenerator
 from filit_jax.tensors import digest, row_size, take_rows
 
 
@@ -151,6 +154,10 @@ class Model:
 
     def discriminate(self, images: jax.Array) -> jax.Array:
         """Maps [B, H, W, 3] in [-1, 1] to logits [B, H, W, 1 + base_rows]; channel 0 is "fake"."""
+        if isinstance(self.discriminator, ProjectedDiscriminator):
+            raise FilitError(
+                "This model's discriminator takes features. Apply `model.discriminator` yourself."
+            )
         params, _ = normalise_spectrally(self.d_variables["params"], self.d_variables["vectors"])
         module: Any = self.discriminator.in_mode(Mode(self.base_rows))
         return module.apply({"params": params}, images)
@@ -165,6 +172,7 @@ class Model:
         seed: int | Sequence[int] = 0,
         *,
         name: str = "",
+        colours: Mapping[str, Colour] | None = None,
         native: bool = False,
         precision: str = "auto",
     ) -> np.ndarray:
@@ -175,6 +183,8 @@ class Model:
             gets exactly the picture that it would get alone. A colour picture is refused.
           seed: chooses the noise. A batch may have a seed for each map.
           name: also chooses the noise. `filit generate` passes each map's relative name.
+          colours: the mean colour of some classes, such as `{"sky": "#ff8040"}`. The seed chooses
+            the others'. Only a model that `has_colours` takes them.
           native: draw at the map's own resolution, instead of at the model's and then resizing.
           precision: "float32", "bfloat16", or "auto" for the faster. See docs/settings.md.
 
@@ -190,11 +200,26 @@ class Model:
         if len(seeds) != len(maps):
             raise FilitError(f"There are {len(seeds)} seeds for {len(maps)} label maps.")
         shape = (height, width) if native else self.scale.shape(height, width)
+        by_row = tuple(self.colours_by_row(colours or {}).items())
         pictures = [
-            self._sampler.generate(one, shape, noise_key(int(own_seed), name), precision)
+            self._sampler.generate(one, shape, noise_key(int(own_seed), name), precision, by_row)
             for one, own_seed in zip(maps, seeds, strict=True)
         ]
         return np.stack(pictures).reshape(*labels.shape, 3)
+
+    @property
+    def has_colours(self) -> bool:
+        """Whether a class's colour can be chosen, as it can with the styled generator."""
+        return isinstance(self.generator, StyledGenerator)
+
+    def colours_by_row(self, colours: Mapping[str, Colour]) -> dict[int, Rgb]:
+        """Checks the `colours` of `generate`."""
+        if colours and not self.has_colours:
+            raise FilitError(
+                "This model's classes have no colour to choose. "
+                "Those of `outdoors`, and of the presets cpu and outdoors, do."
+            )
+        return {self.rows_of([name])[0]: parse_colour(colour) for name, colour in colours.items()}
 
     def _checked(self, label_maps: Any) -> np.ndarray:
         labels = _label_array(label_maps)

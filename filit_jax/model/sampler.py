@@ -13,10 +13,14 @@ from filit_jax.compilation import bounded_jit
 from filit_jax.data.positions import positional_map
 from filit_jax.data.scale import resize_labels, resize_photo
 from filit_jax.errors import FilitError
+from filit_jax.model.colours import Rgb, with_mean_colours
 from filit_jax.nets.network import LabelToImage, Mode
 from filit_jax.nets.platforms import choose_ops
+from filit_jax.nets.styled_generator import recoloured
 
 MAX_NATIVE_PIXELS = 2048 * 2048
+# Rows, each with its colour.
+Colours = tuple[tuple[int, Rgb], ...]
 
 
 def noise_key(seed: int, name: str) -> np.ndarray:
@@ -63,21 +67,30 @@ class Sampler:
         # Consecutive maps often show the same classes, and so need the same rows on the device.
         self._placed = functools.lru_cache(maxsize=1)(self._place)
 
-    def _place(self, selection: Any) -> tuple[dict, int]:
-        variables = self._module.selected_variables(self._variables, selection)
+    def _place(self, selection: Any, colours: Colours) -> tuple[dict, int]:
+        variables = recoloured(self._variables, dict(colours)) if colours else self._variables
+        variables = self._module.selected_variables(variables, selection)
         tables = jax.tree.leaves(variables["modulation"])
         num_classes = len(tables[0]) if tables else self._module.mode.num_classes
         return jax.device_put(variables), num_classes
 
     def generate(
-        self, labels: np.ndarray, shape: tuple[int, int], key: np.ndarray, precision: str
+        self,
+        labels: np.ndarray,
+        shape: tuple[int, int],
+        key: np.ndarray,
+        precision: str,
+        colours: Colours = (),
     ) -> np.ndarray:
         """Generates [H, W] rows at `shape`, and resizes the result to uint8 [H, W, 3]."""
         padding = padding_for(shape, self._module, self._size)
         resized = resize_labels(labels, shape).astype(np.int32)
         positions = np.pad(positional_map(resized), [*padding, (0, 0)], "edge")
         selection, rows = self._module.select(self._variables, np.pad(resized, padding, "edge"))
-        variables, num_classes = self._placed(selection)
+        variables, num_classes = self._placed(selection, colours)
         module = self._module.in_mode(Mode(num_classes, choose_ops(precision, train=False)))
         picture = _compiled_render(module, variables, rows, positions, key)
-        return resize_photo(np.asarray(picture)[: shape[0], : shape[1]], labels.shape)
+        picture = np.asarray(picture)[: shape[0], : shape[1]]
+        if colours:
+            picture = with_mean_colours(picture, resized, dict(colours))
+        return resize_photo(picture, labels.shape)

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -20,6 +20,18 @@ class Noise(NamedTuple):
 
     vector: jax.Array
     maps: tuple[jax.Array, ...]
+
+
+def sample_noise(
+    keys: jax.Array, size: int, height: int, width: int, strides: Sequence[int]
+) -> Noise:
+    """Returns a vector of `size` and a map at each stride, from each image's key in `keys` [B]."""
+    shapes = [(height // stride, width // stride, 1) for stride in strides]
+    ends = list(itertools.accumulate([size, *(h * w for h, w, _ in shapes)]))
+    # One call of the random generator, because each is slow to compile.
+    values = jax.vmap(lambda key: jax.random.normal(key, (ends[-1],)))(keys)
+    vector, *maps = jnp.split(values, ends[:-1], axis=1)
+    return Noise(vector, tuple(m.reshape(-1, *s) for m, s in zip(maps, shapes, strict=True)))
 
 
 class Stem(nn.Module):
@@ -172,12 +184,7 @@ class Generator(LabelToImage):
         return self.strides[0]
 
     def sample_noise(self, keys: jax.Array, height: int, width: int) -> Noise:
-        shapes = [(height // stride, width // stride, 1) for stride in self.strides]
-        ends = list(itertools.accumulate([self.noise_size, *(h * w for h, w, _ in shapes)]))
-        # One call of the random generator, because each is slow to compile.
-        values = jax.vmap(lambda key: jax.random.normal(key, (ends[-1],)))(keys)
-        vector, *maps = jnp.split(values, ends[:-1], axis=1)
-        return Noise(vector, tuple(m.reshape(-1, *s) for m, s in zip(maps, shapes, strict=True)))
+        return sample_noise(keys, self.noise_size, height, width, self.strides)
 
     @nn.compact
     def __call__(self, labels: jax.Array, positions: jax.Array, noise: Noise) -> jax.Array:

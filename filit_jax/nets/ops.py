@@ -10,6 +10,7 @@ import itertools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
 
 
@@ -108,6 +109,19 @@ class Ops:
         repeated = jnp.broadcast_to(x[:, :, None, :, None], (batch, height, 2, width, 2, channels))
         return repeated.reshape(batch, 2 * height, 2 * width, channels)
 
+    def upsample_smoothly(self, x: jax.Array) -> jax.Array:
+        """Interpolates bilinearly, with zeros outside: [B, H, W, C] to [B, 2H, 2W, C]."""
+        batch, height, width, channels = x.shape
+        # How much the previous, this and the next pixel give to each of this pixel's two halves.
+        shares = np.array([[1, 0], [3, 3], [0, 1]], np.float32) / 4
+        pairs = itertools.product(shares, repeat=2)
+        terms = (
+            window[:, :, None, :, None] * np.outer(down, across)[:, None, :, None]
+            for window, (down, across) in zip(windows(self.pad(x)), pairs, strict=True)
+        )
+        cells = functools.reduce(jnp.add, terms).astype(x.dtype)
+        return cells.reshape(batch, 2 * height, 2 * width, channels)
+
     def average_pool(self, x: jax.Array) -> jax.Array:
         """Averages 2 x 2 cells: [B, 2H, 2W, C] to [B, H, W, C]."""
         return nn.avg_pool(x, (2, 2), (2, 2))
@@ -116,3 +130,7 @@ class Ops:
         """Takes the largest of each 2 x 2 cell. Values that tie share the gradient."""
         batch, height, width, channels = x.shape
         return x.reshape(batch, height // 2, 2, width // 2, 2, channels).max((2, 4))
+
+    def overlapping_max_pool(self, x: jax.Array) -> jax.Array:
+        """Takes the largest of each 3 x 3 window at stride 2, of `x` >= 0 padded with zeros."""
+        return jnp.stack([window[:, ::2, ::2] for window in windows(pad(x))]).max(0)

@@ -1,13 +1,17 @@
 """The networks whose features the perceptual loss and the choice of donors compare."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
 
+from filit_jax.nets import resnet
 from filit_jax.nets.layers import Conv, resize
 from filit_jax.nets.ops import Ops
+from filit_jax.nets.resnet import ResNet18
 
 VGG_DEPTHS = {"vgg16": (2, 2, 3, 3, 3), "vgg19": (2, 2, 4, 4, 4)}
 VGG_WIDTHS = (64, 128, 256, 512, 512)
@@ -48,12 +52,29 @@ def pyramid(images: jax.Array, levels: int, ops: Ops) -> list[jax.Array]:
     return features
 
 
+def channel_statistics(levels: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    """Returns what `standardised` needs, from some photos' [B, h, w, C] feature maps."""
+    statistics = {}
+    for n, level in enumerate(levels):
+        variance = level.var((0, 1, 2), np.float64)
+        # The floor keeps a channel that these photos hardly excite from drowning the others.
+        gain = (variance + 0.1 * variance.mean() + 1e-4) ** -0.5
+        statistics[f"mean{n}"] = level.mean((0, 1, 2), np.float64).astype(np.float32)
+        statistics[f"gain{n}"] = gain.astype(np.float32)
+    return statistics
+
+
+def standardised(levels: Sequence[jax.Array], statistics: dict) -> list[jax.Array]:
+    """Brings each channel of each feature map to about mean 0 and deviation 1."""
+    return [(x - statistics[f"mean{n}"]) * statistics[f"gain{n}"] for n, x in enumerate(levels)]
+
+
 @dataclasses.dataclass(frozen=True)
 class Perceptual:
     """The network that a base's perceptual loss and prototypes come from.
 
     Attributes:
-      network: "vgg16", "vgg19" or "pyramid".
+      network: "vgg16", "vgg19", "resnet18" or "pyramid".
       level_weights: of its feature maps, in the loss.
       halve: it sees pictures at half their size, for a quarter of the work.
       source: a hub name, or a file's name without its folder; empty for "pyramid".
@@ -77,6 +98,8 @@ class Perceptual:
             images = resize(images, 0.5)
         if self.network == "pyramid":
             return pyramid(images, levels, ops)
+        if self.network == "resnet18":
+            return ResNet18(levels, ops).apply({"params": params}, images)  # type: ignore[return-value]
         vgg = VGG(VGG_DEPTHS[self.network], levels, ops)
         return vgg.apply({"params": params}, images)  # type: ignore[return-value]
 
@@ -87,4 +110,6 @@ class Perceptual:
         levels = range(len(self.level_weights))
         if self.network == "pyramid":
             return [(1, size >> (level + 1), size >> (level + 1), 9) for level in levels]
+        if self.network == "resnet18":
+            return [(1, size >> (n + 1), size >> (n + 1), resnet.WIDTHS[n]) for n in levels]
         return [(1, size >> level, size >> level, VGG_WIDTHS[level]) for level in levels]

@@ -37,6 +37,6 @@ def choose_ops(
     automatic = LARGE_LAYER if not train and _cpu_has_bfloat16() else math.inf
     bfloat16_from = {"float32": math.inf, "bfloat16": 0, "auto": automatic}[precision]
     # Drawing runs a program far fewer times than training does, so its time to compile counts more.
-    winograd_from = LARGE_LAYER if train else 8 * LARGE_LAYER
+    winograd_from = LARGE_LAYER if train else 2e9
     kind = CpuOps if train else CpuGenerationOps
     return kind(remat=remat, bfloat16_from=bfloat16_from, winograd_from=winograd_from)

@@ -1,5 +1,6 @@
 """Label maps as the page and the server exchange them, and those that a drawing can start from."""
 
+import contextlib
 import io
 import zipfile
 from collections.abc import Sequence
@@ -17,8 +18,8 @@ from filit_jax.data.writing import class_list, label_png
 from filit_jax.errors import FilitError
 from filit_jax.messages import printable, quoted, some
 from filit_jax.model.model import Model
+from filit_jax.pretrained import LAYOUTS
 from filit_jax.readers.reading import read_label_maps
-from filit_jax.starter import LAYOUTS
 
 LONGEST_SIDE = 1024
 # A drawing is saved under this name, which also names its noise, as in `filit generate`.
@@ -89,11 +90,10 @@ def read_drawings(path: Path, model: Model, count: int = _MOST_LAYOUTS) -> dict[
 
 
 def default_layouts(model: Model) -> dict[str, Drawing]:
-    """Returns the shipped streets if the model can draw them, or else bands of its classes."""
-    try:
-        return read_drawings(LAYOUTS, model)
-    except FilitError:
-        pass
+    """Returns shipped layouts that the model can draw, or else bands of its classes."""
+    for folder in LAYOUTS.values():
+        with contextlib.suppress(FilitError):
+            return read_drawings(folder, model)
     height = min(2 * model.scale.size, LONGEST_SIDE * 3 // 4)
     width = height if model.scale.rule == "squash" else height * 4 // 3
     seen = np.array([row for row, info in enumerate(model.class_info) if row and info.seen] or [0])

@@ -1,5 +1,6 @@
 """Drawing label map files into a folder of pictures."""
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
@@ -16,6 +17,8 @@ from filit_jax.sheets import DRAWN, has_mark, save_png
 from filit_jax.synthesis.matching import ClassMatch
 from filit_jax.synthesis.placement import set_into
 from filit_jax.synthesis.synthetic import in_data_set
+
+logger = logging.getLogger(__name__)
 
 _LOOSE_PICTURE = FileKind(
     "a picture that filit drew outside a data set",
@@ -77,6 +80,12 @@ class FolderWriter:
         self._seed = seed
         self._variations = variations
         self._scene_rows = ClassMatch(model, scenes.classes if scenes else ())
+        self._warned_of_outlines = False
+
+    def _is_bare_outline(self, rows: np.ndarray) -> bool:
+        """Whether a map shows added classes, no base class, and much that is unlabelled."""
+        added = rows >= self._model.base_rows
+        return bool(added.any() and added.mean() < 0.9 and (added | (rows == 0)).all())
 
     def write(self, label_map: LabelMap, match: ClassMatch) -> Iterator[bool]:
         """Draws a map, and yields whether each picture had to be written.
@@ -84,6 +93,13 @@ class FolderWriter:
         Raises FilitError for this map alone.
         """
         given = match.rows(label_map)
+        if not self._scenes and not self._warned_of_outlines and self._is_bare_outline(given):
+            logger.warning(
+                "%s: holds only an outline, so its surroundings will look like nothing. "
+                "--onto sets it into whole scenes' label maps, such as outdoor-layouts.",
+                printable(label_map.name),
+            )
+            self._warned_of_outlines = True
         for k in range(self._variations or 1):
             name = f"{label_map.name}_{k}" if self._variations else label_map.name
             seed = self._seed + k

@@ -12,9 +12,9 @@ from filit_jax.messages import printable, some
 from filit_jax.model.class_info import namesakes
 from filit_jax.model.file import as_model
 from filit_jax.model.model import Model
+from filit_jax.pretrained import find_layouts
 from filit_jax.readers import reading
 from filit_jax.readers.reading import LabelMap
-from filit_jax.starter import find_layouts
 
 logger = logging.getLogger(__name__)
 

@@ -89,7 +89,9 @@ class SyntheticFolder:
         except (KeyError, RecursionError, TypeError, ValueError) as error:
             raise FilitError(f"{manifest}: is damaged.") from error
         for entry in entries.values():
-            if changed := [key for key, value in self._common.items() if entry.get(key) != value]:
+            # "colours" is recorded only where some were chosen.
+            keys = (*self._common, "colours")
+            if changed := [key for key in keys if entry.get(key) != self._common.get(key)]:
                 raise FilitError(
                     f"{self._out}: was begun with another {changed[0]}. Choose another --out."
                 )

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +23,7 @@ from filit_jax.training.state import Constants, State
 
 # In a task, tables are padded to a multiple of this many rows, so that tasks share one program.
 ROW_MULTIPLE = 32
-# For the generator and the discriminator: applied after Adam, they zero the updates of fixed rows.
+# For the generator and the discriminator: applied after Adam, they zero or rescale updates.
 UpdateMasks = tuple[optax.GradientTransformation, optax.GradientTransformation]
 
 
@@ -116,12 +116,15 @@ class Method(abc.ABC):
 
     Attributes:
       betas: Adam's.
+      close_ups: a task also learns from close-ups of objects that are merely small.
     """
 
     generator: LabelToImage
     discriminator: Network
     perceptual: Perceptual
     betas: tuple[float, float]
+
+    close_ups: ClassVar[bool] = False
 
     # The networks.
 
@@ -208,6 +211,6 @@ class Method(abc.ABC):
         """Returns the stream of examples to train on."""
         return crops
 
-    def finish_base(self, model: Model, dataset: Dataset, views: Views, perceptual: dict) -> Model:
-        """Adds to a pre-trained model whatever its tasks will need of the training data."""
+    def prepare_base(self, model: Model, dataset: Dataset, views: Views, perceptual: dict) -> Model:
+        """Adds to a base, before it trains, what it keeps of the data besides its weights."""
         return model

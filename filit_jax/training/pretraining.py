@@ -86,14 +86,16 @@ def pretrain(
     method = plan.method
     schedule = plan.schedule
     steps = schedule.step_count(len(dataset))
-    trainer = Trainer(plan, model, first_new=0)
     with contextlib.ExitStack() as stack:
+        views = stack.enter_context(open_views(dataset, model.scale))
+        model = method.prepare_base(model, dataset, views, plan.perceptual_params)
+        trainer = Trainer(plan, model, first_new=0)
         driver = stack.enter_context(
             open_driver(trainer.initial_state(), steps, schedule.batch_size, workdir)
         )
-        views = stack.enter_context(open_views(dataset, model.scale))
         flips = flip_table(dataset) if schedule.flip else None
-        crops = method.adapt_crops(Crops(views, model.scale.size, schedule.seed, flips), model)
+        crops = Crops(views, model.scale.size, schedule.seed, flips)
+        crops = method.adapt_crops(crops, model)
 
         run_logger = None
         if workdir and devices.is_writer():
@@ -133,4 +135,4 @@ def pretrain(
             callbacks.append(Callback(scoring.every, functools.partial(score, scoring)))
         log = functools.partial(run_logger.scalars, "loss") if run_logger else None
         state = driver.run(trainer.step, crops, schedule.section, plan.runtime, callbacks, log)
-        return method.finish_base(model_at(steps, state), dataset, views, plan.perceptual_params)
+        return model_at(steps, state)

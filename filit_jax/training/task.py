@@ -39,7 +39,7 @@ def learn_task(
                 "The base has %r but never saw it. Learn it under a new name.", info.name
             )
 
-    views = shot_views(shots, new_rows, model.scale, schedule.zoom)
+    views = shot_views(shots, new_rows, model.scale, schedule.zoom, method.close_ups)
     records = class_records(model, shots, former_names)
     grown = method.add_classes(model, records, views, plan.perceptual_params, schedule.seed)
     check_storable(grown)

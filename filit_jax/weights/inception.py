@@ -9,6 +9,7 @@ import safetensors
 
 from filit_jax.errors import FilitError
 from filit_jax.nets.inception import SMALLEST_SIDE, Inception
+from filit_jax.weights.folding import fold_batch_norm
 from filit_jax.weights.hub import locate
 
 HUB_NAME = "timm/inception_v3.tv_in1k"
@@ -43,18 +44,7 @@ def load_inception(source: str = "") -> InceptionWeights:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             for name, shape in kernel_shapes().items():
-                kernel = file.get_tensor(f"{name}.conv.weight").transpose(2, 3, 1, 0)
-                if kernel.shape != shape:
-                    raise ValueError(f"{name} is {kernel.shape}")
-                scale, shift, mean, variance = (
-                    file.get_tensor(f"{name}.bn.{part}").astype(np.float64)
-                    for part in ("weight", "bias", "running_mean", "running_var")
-                )
-                scale /= np.sqrt(variance + _EPSILON)
-                params[name] = {
-                    "kernel": np.ascontiguousarray(kernel * scale, np.float32),
-                    "bias": (shift - mean * scale).astype(np.float32),
-                }
+                params[name] = fold_batch_norm(file, f"{name}.conv", f"{name}.bn", shape, _EPSILON)
             fid = len(file.get_tensor("fc.bias")) == _FID_LOGITS
             origin = (file.metadata() or {}).get(SOURCE_KEY, "")
     except (OSError, ValueError, safetensors.SafetensorError) as error:

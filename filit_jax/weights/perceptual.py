@@ -7,8 +7,10 @@ from filit_jax.errors import FilitError
 from filit_jax.files import cache_folder, real_path, write_atomically
 from filit_jax.nets.perceptual import Perceptual
 from filit_jax.tensors import digest
+from filit_jax.weights import resnet, vgg
 from filit_jax.weights.hub import is_file_name
-from filit_jax.weights.vgg import HUB_NAMES, load_vgg
+
+_HUB_NAMES = vgg.HUB_NAMES | {"resnet18": resnet.HUB_NAME}
 
 
 def _note(perceptual: Perceptual) -> Path:
@@ -22,7 +24,7 @@ def with_source(perceptual: Perceptual, source: str = "") -> Perceptual:
     """Returns the record with where its weights come from: a hub name or a file. It loads none."""
     if perceptual.network == "pyramid":
         return perceptual
-    source = source or HUB_NAMES[perceptual.network]
+    source = source or _HUB_NAMES[perceptual.network]
     if not is_file_name(source):
         return dataclasses.replace(perceptual, source=source)
     perceptual = dataclasses.replace(perceptual, source=Path(source).name)
@@ -50,7 +52,11 @@ def load_perceptual(perceptual: Perceptual, source: str = "") -> tuple[Perceptua
                 f"The model was trained with {perceptual.network} from a file named "
                 f"{perceptual.source!r}. Set perceptual.weights to that file."
             )
-    params = load_vgg(perceptual.network, source, len(perceptual.level_weights))
+    levels = len(perceptual.level_weights)
+    if perceptual.network == "resnet18":
+        params = resnet.load_resnet(source, levels)
+    else:
+        params = vgg.load_vgg(perceptual.network, source, levels)
     loaded = dataclasses.replace(perceptual, sha256=digest(params))
     if perceptual.sha256 not in ("", loaded.sha256):
         raise FilitError(

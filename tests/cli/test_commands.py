@@ -173,7 +173,15 @@ def test_learn_takes_the_papers_settings_and_a_donor(base, base_file, tmp_path):
 def test_an_untrained_model_needs_no_weights_and_can_learn(data, tmp_path):
     weights, model = tmp_path / "vgg.safetensors", tmp_path / "m.safetensors"
     tiny.filit(
-        "train", data, "--out", model, "--steps", 0, "--set", f"perceptual.weights={weights}"
+        "train",
+        data,
+        "--out",
+        model,
+        "--steps",
+        0,
+        "--preset=small",
+        "--set",
+        f"perceptual.weights={weights}",
     )
     tiny.write_vgg(weights, "vgg16", stages=3)
     assert (

@@ -8,7 +8,7 @@ import safetensors.numpy
 from PIL import Image
 
 import filit_jax
-from filit_jax import starter
+from filit_jax import pretrained
 from filit_jax.errors import FilitError
 from filit_jax.model.class_info import ClassInfo
 from filit_jax.nets import Generator
@@ -40,6 +40,15 @@ def test_format_1_still_opens_draws_and_learns():
     )
 
 
+def test_a_styled_model_and_its_pack_of_format_2_open_and_draw():
+    model = filit_jax.add(
+        FIXTURES / "model-format-2.safetensors", FIXTURES / "pack-format-2.safetensors"
+    )
+    labels = np.broadcast_to(np.arange(24) // 5, (16, 24))
+    expected = np.asarray(Image.open(FIXTURES / "model-format-2.png"), int)
+    assert np.abs(model.generate(labels, 7, precision="float32") - expected).max() <= 1
+
+
 def test_a_later_field_changes_no_stored_model_until_it_is_used(tmp_path, monkeypatch):
     class LaterGenerator(Generator):
         later: int = 0
@@ -52,7 +61,7 @@ def test_a_later_field_changes_no_stored_model_until_it_is_used(tmp_path, monkey
         later_release.setattr("filit_jax.model.file.Generator", LaterGenerator)
         later_release.setattr("filit_jax.model.records.Generator", LaterGenerator)
         later_release.setattr("filit_jax.model.container.ClassInfo", LaterClassInfo)
-        for path in (starter.MODEL, FIXTURES / "model-format-1.safetensors"):
+        for path in (pretrained.MODELS["starter"], FIXTURES / "model-format-1.safetensors"):
             model = filit_jax.load(path)
             assert model.generator.later == model.class_info[0].later == 0
             filit_jax.save(model, tmp_path / "again", force=True)

@@ -60,10 +60,20 @@ def test_a_convolution_with_its_resampling_folded_in_equals_pytorchs(resample):
     )
 
 
+def bilinear_among_zeros(x):
+    doubled = functional.interpolate(functional.pad(x, [1] * 4), scale_factor=2, mode="bilinear")
+    return doubled[..., 2:-2, 2:-2]
+
+
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     [
         (Ops().upsample, lambda x: functional.interpolate(x, scale_factor=2)),
+        (Ops().upsample_smoothly, bilinear_among_zeros),
+        (
+            lambda x: Ops().overlapping_max_pool(x**2),
+            lambda x: functional.max_pool2d(x**2, 3, 2, 1),
+        ),
         (Ops().average_pool, lambda x: functional.avg_pool2d(x, 2)),
         (Ops().max_pool, lambda x: functional.max_pool2d(x, 2)),
     ],
@@ -109,6 +119,9 @@ CALLS = [
     ("upsample", [X], []),
     ("average_pool", [X], []),
     ("max_pool", [X], []),
+    ("upsample_smoothly", [X], []),
+    ("overlapping_max_pool", [np.abs(X)], []),
+    ("overlapping_max_pool", [np.abs(X).round() + 1], []),  # With ties.
 ]
 
 

@@ -41,7 +41,7 @@ def padded_modulation(model: Model, num_rows: int) -> dict:
     return take_rows(model.modulation, np.where(rows < len(model.classes), rows, 0))
 
 
-def _padded_head(model: Model, num_rows: int) -> dict:
+def padded_head(model: Model, num_rows: int) -> dict:
     """Returns the discriminator's head, with a channel for "fake" and one for each row."""
     rows = np.arange(num_rows)
     # The stored discriminator is the base's, so every added class takes its donor's channel. One
@@ -54,7 +54,7 @@ def _padded_head(model: Model, num_rows: int) -> dict:
 
 def partition(model: Model, num_rows: int) -> Partition:
     """A task trains the tables, and the discriminator but for its decoder."""
-    d = model.d_variables["params"] | {"head": _padded_head(model, num_rows)}
+    d = model.d_variables["params"] | {"head": padded_head(model, num_rows)}
     decoder = d.pop("decoder")
     return Partition(
         g={"modulation": padded_modulation(model, num_rows)},

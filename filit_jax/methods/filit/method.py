@@ -99,7 +99,7 @@ class Filit(Method):
         total = losses.discriminator_objective(L_real + L_fake, L_con, self.lambda_con)
         return Loss(total, {"d_real": L_real, "d_fake": L_fake, "d_labelmix": L_con})
 
-    def finish_base(self, model: Model, dataset: Dataset, views: Views, perceptual: dict) -> Model:
+    def prepare_base(self, model: Model, dataset: Dataset, views: Views, perceptual: dict) -> Model:
         return transfer.with_prototypes(model, dataset, views, perceptual)
 
     def add_classes(

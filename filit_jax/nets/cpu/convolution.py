@@ -23,10 +23,16 @@ FEWEST_CHANNELS = 32
 
 
 class Form(NamedTuple):
-    """How one layer is computed: with Winograd's saving or not, and the type of the products."""
+    """How one layer is computed.
+
+    Attributes:
+      dtype: of the products' inputs.
+      transposed: the kernel's last two axes lie swapped in memory, as in the backward pass.
+    """
 
     winograd: bool
     dtype: str
+    transposed: bool = False
 
 
 def direct(x: jax.Array, kernel: jax.Array, padding: int) -> jax.Array:
@@ -100,27 +106,27 @@ def _side_by_side(x: jax.Array, size: int) -> jax.Array:
     return stacked.reshape(*x.shape[:-2], width, -1)
 
 
-def _along_rows(x: jax.Array, kernel: jax.Array, dtype: str) -> jax.Array:
+def _along_rows(x: jax.Array, kernel: jax.Array, form: Form) -> jax.Array:
     """Correlates each row of [B, H, W, C] with [size, C, O], without padding."""
     size, channels, features = kernel.shape
-    if dtype != "float32":  # XLA's convolution has no bfloat16 form.
-        columns = _side_by_side(barrier(x.astype(dtype)), size)
-        return multiply(columns, kernel.reshape(-1, features), dtype)
+    if form.dtype != "float32":  # XLA's convolution has no bfloat16 form.
+        columns = _side_by_side(barrier(x.astype(form.dtype)), size)
+        return multiply(columns, kernel.reshape(-1, features), form.dtype, form.transposed)
     # As one long line of pixels, because XLA shares out the work only along the width.
     line = _correlate(x.reshape(1, 1, -1, channels), kernel[None], (0, 0), (0, size - 1))
     return line.reshape(*x.shape[:3], features)[:, :, : x.shape[2] - size + 1]
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3), inline=True)
-def winograd(x: jax.Array, kernel: jax.Array, padding: int, dtype: str) -> jax.Array:
+def winograd(x: jax.Array, kernel: jax.Array, padding: int, form: Form) -> jax.Array:
     """Equals `Ops.convolve`, for 2x2 and 3x3 kernels."""
     size = len(kernel)
     # A tile of over four input rows would magnify bfloat16's rounding.
-    tile = 4 if dtype == "float32" else 5 - size
+    tile = 4 if form.dtype == "float32" else 5 - size
     rows = _tile_rows(x, size, padding, tile)
     parts = []
     for on_rows, on_kernel, on_outputs in zip(*_transforms(size, tile), strict=True):
-        part = _along_rows(_mix(on_rows, rows), _mix(on_kernel, kernel), dtype)
+        part = _along_rows(_mix(on_rows, rows), _mix(on_kernel, kernel), form)
         parts.append(part[:, :, None] * on_outputs[:, None, None])
     output = functools.reduce(jnp.add, parts)
     output = barrier(output.reshape(len(x), -1, *output.shape[3:]))
@@ -170,8 +176,8 @@ def kernel_gradient(
 def _forward(x: jax.Array, kernel: jax.Array, padding: int, form: Form) -> jax.Array:
     if form.winograd:
         # With fewer channels, moving memory takes longer than the products that bfloat16 halves.
-        wide = min(kernel.shape[2:]) >= 128
-        return winograd(x, kernel, padding, form.dtype if wide else "float32")
+        wide = min(kernel.shape[2:]) >= 96
+        return winograd(x, kernel, padding, form if wide else form._replace(dtype="float32"))
     return direct(x, kernel, padding)
 
 
@@ -180,7 +186,9 @@ def _backward(
 ) -> tuple[jax.Array, jax.Array]:
     x, kernel = saved
     size = len(kernel)
-    x_grad = _forward(grad, kernel[::-1, ::-1].swapaxes(2, 3), size - 1 - padding, form)
+    x_grad = _forward(
+        grad, kernel[::-1, ::-1].swapaxes(2, 3), size - 1 - padding, form._replace(transposed=True)
+    )
     # Over many pixels, transposing for bfloat16 costs more than it saves.
     if form.winograd and (form.dtype == "float32" or x.size > 2**20):
         return x_grad, winograd_kernel_gradient(x, grad, size, padding)

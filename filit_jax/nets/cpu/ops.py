@@ -10,13 +10,13 @@ from filit_jax.nets.cpu import convolution, depthwise, products, resampling
 from filit_jax.nets.ops import Ops
 
 # A layer with fewer multiplications takes so little time that its form does not matter.
-LARGE_LAYER = 2.5e8
+LARGE_LAYER = 7e7
 # A layer that is one matrix product is bound by memory. So bfloat16 pays there as it does in a
 # convolution with this many times the multiplications.
 _PRODUCT_WEIGHT = 8
 # With fewer channels or pixels, Winograd's transforms cost more than they save.
 _WINOGRAD_CHANNELS = 48
-_WINOGRAD_PIXELS = 256
+_WINOGRAD_PIXELS = 128
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,11 +97,17 @@ class CpuOps(Ops):
     def upsample(self, x: jax.Array) -> jax.Array:
         return resampling.upsample(x)
 
+    def upsample_smoothly(self, x: jax.Array) -> jax.Array:
+        return resampling.upsample_smoothly(x)
+
     def average_pool(self, x: jax.Array) -> jax.Array:
         return resampling.average_pool(x)
 
     def max_pool(self, x: jax.Array) -> jax.Array:
         return resampling.max_pool(x)
+
+    def overlapping_max_pool(self, x: jax.Array) -> jax.Array:
+        return resampling.overlapping_max_pool(x)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,15 +8,19 @@ import jax.numpy as jnp
 from filit_jax.nets.ops import Ops
 
 
-def multiply(x: jax.Array, matrix: jax.Array, dtype: str) -> jax.Array:
-    """Multiplies [..., C] by [C, O], both rounded to `dtype`, and sums in float32."""
-    operands = x.reshape(-1, x.shape[-1]).astype(dtype), matrix.astype(dtype)
+def multiply(x: jax.Array, matrix: jax.Array, dtype: str, transposed: bool = False) -> jax.Array:
+    """Multiplies [..., C] by [C, O], both rounded to `dtype`, and sums in float32.
+
+    A matrix that lies `transposed` in memory is left so: the product turns it faster than a copy.
+    """
+    rows = x.reshape(-1, x.shape[-1]).astype(dtype)
+    matrix = (matrix.T if transposed else matrix).astype(dtype)
     if dtype != "float32":  # Without a barrier, XLA drops the rounding and multiplies in float32.
-        operands = (
-            jax.lax.optimization_barrier(operands[0]),
-            jax.lax.optimization_barrier(operands[1]),
-        )
-    return jnp.matmul(*operands, preferred_element_type=jnp.float32).reshape(*x.shape[:-1], -1)
+        rows = jax.lax.optimization_barrier(rows)
+        matrix = jax.lax.optimization_barrier(matrix)
+    subscripts = "pc,oc->po" if transposed else "pc,co->po"
+    product = jnp.einsum(subscripts, rows, matrix, preferred_element_type=jnp.float32)
+    return product.reshape(*x.shape[:-1], -1)
 
 
 def outer_sum(a: jax.Array, b: jax.Array) -> jax.Array:
@@ -29,11 +33,11 @@ def outer_sum(a: jax.Array, b: jax.Array) -> jax.Array:
     return jax.lax.optimization_barrier(jnp.einsum("po,pc->oc", b, a)).T
 
 
-matmul = jax.custom_vjp(multiply, nondiff_argnums=(2,))
+matmul = jax.custom_vjp(lambda x, matrix, dtype: multiply(x, matrix, dtype), nondiff_argnums=(2,))
 matmul.defvjp(
     lambda x, matrix, dtype: (multiply(x, matrix, dtype), (x, matrix)),
     lambda dtype, saved, grad: (
-        multiply(grad, jax.lax.optimization_barrier(saved[1].T), dtype),
+        multiply(grad, saved[1].T, dtype, transposed=True),
         outer_sum(saved[0], grad),
     ),
 )

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import filit_jax
-from filit_jax import starter
+from filit_jax import pretrained
 from tests import tiny
 from tools import street_layouts
 
@@ -20,21 +20,21 @@ def test_the_starter_is_its_presets_model_and_is_small(model):
     config = filit_jax.preset("starter")
     for part in ("generator", "discriminator", "scale"):
         stored = getattr(model, part)
-        assert {key: getattr(stored, key) for key in config[part]} == config[part].to_dict()
-    assert starter.MODEL.stat().st_size <= 16e6
+        assert all(getattr(stored, key, value) == value for key, value in config[part].items())
+    assert pretrained.MODELS["starter"].stat().st_size <= 16e6
     # Every pack made on the starter is tied to this hash.
-    assert model.base_hash[:16] in starter.MODEL.with_name("README.md").read_text()
+    assert model.base_hash[:16] in pretrained.MODELS["starter"].with_name("README.md").read_text()
 
 
 def test_the_shipped_layouts_are_the_ones_that_the_code_draws():
     for seed, (name, sides) in enumerate(street_layouts.STREETS.items()):
-        shipped = np.asarray(Image.open(starter.LAYOUTS / f"{name}.png"))
+        shipped = np.asarray(Image.open(pretrained.LAYOUTS["street-layouts"] / f"{name}.png"))
         assert (shipped == np.asarray(street_layouts.street(seed, sides))).mean() > 0.99
 
 
 def test_it_draws_streets_whose_light_changes_with_the_seed(model):
     rows = np.array([model.rows_of([name])[0] for name in street_layouts.CLASSES])
-    labels = rows[np.asarray(Image.open(starter.LAYOUTS / "high-street.png"))]
+    labels = rows[np.asarray(Image.open(pretrained.LAYOUTS["street-layouts"] / "high-street.png"))]
     pictures = [model.generate(labels, seed).astype(float) for seed in range(6)]
     sky, road = (labels == row for row in model.rows_of(["sky", "road"]))
     assert all(picture[sky].mean() > picture[road].mean() + 40 for picture in pictures)
@@ -53,7 +53,7 @@ def test_its_name_yields_to_a_users_file_but_not_to_a_folder(base, model, tmp_pa
 def test_commands_take_it_and_never_write_over_it(tmp_path, monkeypatch):
     tiny.filit("blend", "starter", "road", "tree", "--name", "lawn", "--out", tmp_path / "m")
     assert "Identical (12)" in tiny.filit("verify", "starter", tmp_path / "m").stdout
-    copy = shutil.copy(starter.MODEL, tmp_path / "shipped")
-    monkeypatch.setattr(starter, "MODEL", copy)
+    copy = shutil.copy(pretrained.MODELS["starter"], tmp_path / "shipped")
+    monkeypatch.setitem(pretrained.MODELS, "starter", copy)
     done = tiny.filit("blend", "starter", "road", "tree", "--name=a", "--out", copy, status=1)
     assert "is a file being read" in done.stderr

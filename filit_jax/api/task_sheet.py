@@ -1,0 +1,65 @@
+"""The sheet that shows what a task did: shots, and each new class before and after."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from filit_jax.data.dataset import Dataset
+from filit_jax.data.shots import shot_views
+from filit_jax.data.views import View, spread
+from filit_jax.methods.labelling import pseudo_label
+from filit_jax.model.model import Model
+from filit_jax.outputs import FileKind
+from filit_jax.sheets import TASK_SHEET, contact_sheet, has_mark, save_png
+from filit_jax.weights.perceptual import load_perceptual
+
+SHEET = FileKind("a sheet that filit learn drew", lambda path: has_mark(path, TASK_SHEET))
+_SHOTS = 5
+
+
+def sheet_path(model_path: Path) -> Path:
+    """Returns where the sheet of a model's file lies."""
+    return model_path.with_name(f"{model_path.stem}-sheet.png")
+
+
+def _square(view: View, first_new: int, size: int) -> View:
+    """Cuts a square around the new classes. With one shape, drawing compiles once."""
+    centre = np.array(ndimage.center_of_mass(view.labels >= first_new), int)
+    top, left = np.clip(centre - size // 2, 0, np.subtract(view.labels.shape, size))
+    window = np.s_[top : top + size, left : left + size]
+    return View(view.photo[window], view.labels[window])
+
+
+def write_task_sheet(
+    path: Path, model: Model, first_new: int, shots: Dataset, perceptual_source: str = ""
+) -> None:
+    """Draws the classes from the row `first_new` on, in their shots' surroundings."""
+    shots = shots.in_rows_of(model.classes)
+    showing = np.flatnonzero(shots.pixels[:, first_new:].sum(axis=1))
+    shots = shots.select(showing[spread(len(showing), _SHOTS)])
+    new_rows = first_new + np.flatnonzero(shots.pixels[:, first_new:].sum(axis=0))
+    shown = shot_views(shots, new_rows.tolist(), model.scale, zoom=True, quiet=True)
+    squares = [_square(shown[i], first_new, model.scale.size) for i in spread(len(shown), _SHOTS)]
+    _, perceptual_params = load_perceptual(model.perceptual, perceptual_source)
+    views = [pseudo_label(square, model, perceptual_params) for square in squares]
+    new = model.class_info[first_new:]
+    starts = [info.continues[0] if info.continues else info.donor for info in new]
+    before = np.arange(len(model.classes))
+    before[first_new:] = [model.rows_of([name])[0] if name else 0 for name in starts]
+
+    def drawn(rows: np.ndarray, first_seed: int) -> list[np.ndarray]:
+        seeds = range(first_seed, first_seed + len(views))
+        return list(model.generate([rows[view.labels] for view in views], seeds))
+
+    after = np.arange(len(model.classes))
+    sheet = contact_sheet(
+        [
+            ("Shots", [view.photo for view in views]),
+            ("Before: drawn as the class that it started from", drawn(before, 0)),
+            ("After", drawn(after, 0)),
+            ("After, with other seeds", drawn(after, len(views))),
+        ],
+        height=max(128, model.scale.size),
+    )
+    save_png(path, sheet, TASK_SHEET)

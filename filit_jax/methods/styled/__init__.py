@@ -1,0 +1,1 @@
+"""Our own recipe, for the styled generator. docs/method.md explains it."""

@@ -1,0 +1,81 @@
+"""The styled generator's training examples: crops that say how each of their classes looks."""
+
+import dataclasses
+
+import numpy as np
+
+from filit_jax.data.pipeline import Crops
+from filit_jax.data.scale import resize_labels, resize_photo
+from filit_jax.data.views import View
+from filit_jax.methods.styled.appearance import Regions, measure
+
+# A shot is seen at sizes between these multiples of its own.
+_ZOOMS = (0.5, 1.15)
+_MOST_BANDS = 3
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class StyledCrops(Crops):
+    """Each crop also holds "appearance", float32 [num_rows, A], measured on its whole photo."""
+
+    num_rows: int
+    _measured: dict[tuple[int, bool], Regions] = dataclasses.field(default_factory=dict)
+
+    def crop(self, place: int, index: int) -> dict[str, np.ndarray]:
+        random = np.random.default_rng([self.seed, place])
+        view, appearance = self._view_and_appearance(index, random)
+        return self.cut(view, random) | {"appearance": appearance}
+
+    def _view_and_appearance(
+        self, index: int, random: np.random.Generator
+    ) -> tuple[View, np.ndarray]:
+        original = self.views[index]
+        view = self.mirror(original, random)
+        key = index, view is original
+        if key not in self._measured:
+            self._measured[key] = measure(view)
+        return view, self._measured[key].table(self.num_rows)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class ShotCrops(StyledCrops):
+    """For a task. Only the new classes, `focus`, are compared with the photo.
+
+    Everything else is free to vary, so the new rows cannot come to rely on it.
+
+    Attributes:
+      palette: the model's, [N, scenes, A]. The older classes take a random scene's appearance.
+      backdrops: the rows that may stand around the new classes; empty to keep the shots' own.
+      zoom: show each shot at many sizes.
+    """
+
+    palette: np.ndarray
+    backdrops: np.ndarray
+    zoom: bool
+
+    def crop(self, place: int, index: int) -> dict[str, np.ndarray]:
+        random = np.random.default_rng([self.seed, place])
+        view, appearance = self._view_and_appearance(index, random)
+        if self.zoom:
+            view = self._resized(view, random)
+        if len(self.backdrops):
+            view = View(view.photo, self._surrounded(view.labels, random))
+        first_new = min(self.focus)
+        appearance[:first_new] = self.palette[:first_new, random.integers(self.palette.shape[1])]
+        return self.cut(view, random) | {"appearance": appearance}
+
+    def _resized(self, view: View, random: np.random.Generator) -> View:
+        zoom = max(np.exp(random.uniform(*np.log(_ZOOMS))), self.size / min(view.labels.shape))
+        height, width = (round(zoom * side) for side in view.labels.shape)
+        labels = resize_labels(view.labels, (height, width))
+        if not np.isin(labels, self.focus).any():
+            return view
+        return View(resize_photo(view.photo, (height, width)), labels)
+
+    def _surrounded(self, labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Puts bands of known classes in place of the unlabelled pixels, or of all older ones."""
+        edges = np.sort(random.integers(len(labels), size=_MOST_BANDS - 1))
+        bands = random.choice(self.backdrops, _MOST_BANDS)
+        backdrop = bands[np.searchsorted(edges, np.arange(len(labels)))]
+        first_kept = min(self.focus) if random.random() < 0.5 else 1
+        return np.where(labels >= first_kept, labels, backdrop[:, None])

@@ -1,0 +1,38 @@
+import jax
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from filit_jax.methods.styled import losses
+from filit_jax.methods.styled.augmentation import Augmentation
+from filit_jax.nets import Ops
+
+RANDOM = np.random.default_rng(0)
+
+
+def test_the_texture_loss_compares_second_moments_and_ignores_where_things_are():
+    a, b = RANDOM.standard_normal((2, 2, 4, 6, 3), np.float32)
+    moments = [[np.mean([np.outer(p, p) for p in x.reshape(-1, 3)], 0) for x in y] for y in (a, b)]
+    assert losses.texture([a], [b]) == pytest.approx(np.abs(np.subtract(*moments)).mean(), 1e-5)
+    assert losses.texture([a], [np.roll(a, 2, 2)]) < 1e-6
+
+
+def test_the_colour_loss_compares_each_classs_mean_by_its_area():
+    labels = np.kron(RANDOM.integers(0, 3, (2, 3, 2)), np.ones((4, 4), int))
+    real, fake = RANDOM.uniform(-1, 1, (2, 2, 12, 8, 3)).astype(np.float32)
+    expected = sum(
+        np.abs((b - a)[y == row].mean(0)).mean() * (y == row).mean() / 2
+        for a, b, y in zip(real, fake, labels, strict=True)
+        for row in np.unique(y)
+    )
+    assert losses.colour(real, fake, labels, 3, Ops()) == pytest.approx(expected, 1e-5)
+
+
+def test_augmentation_moves_photos_and_labels_alike():
+    images = RANDOM.uniform(-1, 1, (2, 8, 8, 3)).astype(np.float32)
+    augment = Augmentation(np.zeros((2, 3), np.float32), np.array([1, 6]))
+    expected = ndimage.shift(images, (0, 3, -2, 0), order=0, mode="mirror")
+    np.testing.assert_allclose(augment(images), expected, atol=1e-6)
+    np.testing.assert_array_equal(augment.shift(images[..., 0] > 0), expected[..., 0] > 0)
+    drawn = Augmentation.sample(jax.random.split(jax.random.key(0), 2), jax.random.key(1))
+    assert not np.allclose(*drawn(np.stack([images[0]] * 2)), atol=0.01)
