@@ -21,6 +21,8 @@ from .model.packs import save_pack as save_pack
 from .notebook import show as show
 from .readers.reading import read_dataset as read_dataset
 from .synthesis.matching import read_label_maps as read_label_maps
+from .synthesis.photos import draw_onto as draw_onto
+from .synthesis.photos import label_photo as label_photo
 from .training.method import StepInputs as StepInputs
 from .training.trainer import Progress as Progress
 from .weights.perceptual import load_perceptual as load_perceptual

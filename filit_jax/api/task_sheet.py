@@ -8,7 +8,7 @@ from scipy import ndimage
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.shots import shot_views
 from filit_jax.data.views import View, spread
-from filit_jax.methods.labelling import pseudo_label
+from filit_jax.model.labelling import pseudo_label
 from filit_jax.model.model import Model
 from filit_jax.outputs import FileKind
 from filit_jax.sheets import TASK_SHEET, contact_sheet, has_mark, save_png

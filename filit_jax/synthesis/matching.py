@@ -63,6 +63,11 @@ class ClassMatch:
                     f"{info.name!r} had no pixels in training, so it will look like nothing."
                 )
 
+    @property
+    def drawn_rows(self) -> list[int]:
+        """The model's classes that the maps can show, but for "unlabelled"."""
+        return np.unique(self._rows[self._rows > 0]).tolist()
+
     def rows(self, label_map: LabelMap) -> np.ndarray:
         """Returns the map as int32 [H, W] rows, or raises FilitError for this one map."""
         labels = label_map.labels()

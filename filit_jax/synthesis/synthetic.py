@@ -1,10 +1,10 @@
-"""Drawn pictures as a data set: with their label maps, a class list and a manifest."""
+"""Drawn pictures as a data set: in our own form, COCO's or YOLO's, with a manifest."""
 
 import contextlib
 import hashlib
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +19,15 @@ from filit_jax.model.file import hashes
 from filit_jax.model.model import Model
 from filit_jax.outputs import LOCK_NAME, FileKind, FolderKind, Outputs
 from filit_jax.sheets import DRAWN, has_mark, save_png
+from filit_jax.synthesis import annotations
+from filit_jax.synthesis.layouts import Layout
 
 logger = logging.getLogger(__name__)
 
 _MANIFEST = "manifest.jsonl"
 _CLASS_LIST = "classes.txt"
-_MAX_LINE_BYTES = 2**16
+_YOLO_SETTINGS = "data.yaml"
+_MAX_LINE_BYTES = 2**24
 _PICTURE = FileKind("a picture that filit drew", lambda path: has_mark(path, DRAWN))
 
 
@@ -42,39 +45,68 @@ def _is_data_set(folder: Path) -> bool:
     return begun and (folder / LOCK_NAME).exists()
 
 
-_DATA_SET = FolderKind("a data set", _is_data_set, (_MANIFEST, _CLASS_LIST, "images", "labels"))
+_DATA_SET = FolderKind(
+    "a data set",
+    _is_data_set,
+    (_MANIFEST, _CLASS_LIST, _YOLO_SETTINGS, "images", "labels", "annotations"),
+)
 
 
 def in_data_set(picture: Path) -> bool:
     """Whether a file lies among the pictures of a data set that `generate --dataset` wrote."""
-    return picture.parent.name == "images" and _is_data_set(picture.parent.parent)
+    return any(each.name == "images" and _is_data_set(each.parent) for each in picture.parents[:2])
+
+
+def _file_name(entry: dict[str, Any]) -> str:
+    return entry["image"].rpartition("/")[2]
 
 
 @contextlib.contextmanager
 def open_synthetic_folder(
-    outputs: Outputs, out: Path, model: Model, generate_options: dict[str, Any]
+    outputs: Outputs,
+    out: Path,
+    model: Model,
+    generate_options: dict[str, Any],
+    form: str = "masks",
+    annotated_rows: Sequence[int] = (),
 ) -> Iterator["SyntheticFolder"]:
-    """Yields the data set in `out`, which no other job may write to meanwhile."""
+    """Yields the data set in `out`, which no other job may write to meanwhile.
+
+    `form` is "masks", "coco" or "yolo". The last two annotate the classes in `annotated_rows`.
+    """
     with outputs.claim(out, _DATA_SET):
-        folder = SyntheticFolder(outputs, out, model, generate_options)
-        yield folder
-        folder.finish()
+        folder = SyntheticFolder(outputs, out, model, generate_options, form, annotated_rows)
+        try:
+            yield folder
+        finally:
+            folder.finish()
 
 
 class SyntheticFolder:
-    """`images/`, `labels/`, `classes.txt`, and a line of `manifest.jsonl` for each finished pair.
+    """Pictures and their labels, with a line of `manifest.jsonl` for each finished pair.
 
     A pair that the manifest has is not drawn again, so an interrupted folder goes on from there.
     """
 
     def __init__(
-        self, outputs: Outputs, out: Path, model: Model, generate_options: dict[str, Any]
+        self,
+        outputs: Outputs,
+        out: Path,
+        model: Model,
+        generate_options: dict[str, Any],
+        form: str,
+        annotated_rows: Sequence[int],
     ) -> None:
         self._outputs = outputs
         self._out = out
         self._model = model
+        self._form = form
+        self._rows = annotated_rows
+        self._names = [model.classes[row] for row in annotated_rows]
         self._native = generate_options["native"]
         self._common = {"model": hashes(model), **generate_options}
+        if form != "masks":
+            self._common |= {"format": form, "classes": self._names}
         self._entries = self._read_manifest()
         self._begun = False
         self._corrected = False
@@ -85,12 +117,11 @@ class SyntheticFolder:
         content = manifest.read_bytes() if manifest.exists() else b""
         whole = content[: content.rfind(b"\n") + 1]  # A crash can cut the last line short.
         try:
-            entries = {entry["image"]: entry for entry in map(json.loads, whole.splitlines())}
-        except (KeyError, RecursionError, TypeError, ValueError) as error:
+            entries = {_file_name(entry): entry for entry in map(json.loads, whole.splitlines())}
+        except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
             raise FilitError(f"{manifest}: is damaged.") from error
         for entry in entries.values():
-            # "colours" is recorded only where some were chosen.
-            keys = (*self._common, "colours")
+            keys = ("format", *self._common, "colours")  # Those two are absent by default.
             if changed := [key for key in keys if entry.get(key) != self._common.get(key)]:
                 raise FilitError(
                     f"{self._out}: was begun with another {changed[0]}. Choose another --out."
@@ -101,57 +132,87 @@ class SyntheticFolder:
         lines = "".join(json.dumps(entry) + "\n" for entry in self._entries.values())
         write_atomically(self._out / _MANIFEST, lines.encode())
 
-    def _as_drawn(self, labels: np.ndarray) -> np.ndarray:
-        """Returns the [H, W] labels that the generator is given, at the picture's size."""
-        if self._native:
+    def _as_drawn(self, labels: np.ndarray, layout: Layout) -> np.ndarray:
+        """Returns an [H, W] map as the generator is given it, at the picture's size."""
+        if self._native or layout.photo:
             return labels
         seen = resize_labels(labels, self._model.scale.shape(*labels.shape))
         return resize_labels(seen, labels.shape)
 
-    def _entry(self, name: str, labels: np.ndarray, origin: dict[str, Any]) -> dict[str, Any]:
+    def _entry(self, layout: Layout, labels: np.ndarray) -> dict[str, Any]:
         # Flat, since a folder named "test" or "labels" inside would change how the data is read.
-        file = name.replace("/", "__") + ".png"
+        stem = layout.name.replace("/", "__")
+        # A pair stays in its part, though more maps would put it in another.
+        part = self._entries.get(f"{stem}.png", {}).get("part", layout.part)
+        files = {
+            "masks": {"image": f"images/{stem}.png", "labels": f"labels/{stem}.png"},
+            "coco": {"image": f"images/{part}/{stem}.png", "part": part},
+            "yolo": {
+                "image": f"images/{part}/{stem}.png",
+                "labels": f"labels/{part}/{stem}.txt",
+                "part": part,
+            },
+        }[self._form]
         content = repr(labels.shape).encode() + labels.astype("<i4").tobytes()
-        paths = {"image": f"images/{file}", "labels": f"labels/{file}"}
-        return (
-            paths | origin | {"labels_sha256": hashlib.sha256(content).hexdigest()} | self._common
-        )
+        checksum = {"labels_sha256": hashlib.sha256(content).hexdigest()}
+        return files | layout.origin | checksum | self._common
 
-    def wants(self, name: str, labels: np.ndarray, origin: dict[str, Any]) -> bool:
+    def wants(self, layout: Layout) -> bool:
         """Whether this pair is still to be drawn. Refuses to replace another of that name."""
-        entry = self._entry(name, self._as_drawn(labels), origin)
-        stored = self._entries.get(entry["image"])
-        if stored == entry and all((self._out / entry[k]).exists() for k in ("image", "labels")):
-            return False
-        # Release 0.1.0 stored the map as it was given. Such a pair is written again.
-        if stored and stored != entry and stored != self._entry(name, labels, origin):
-            raise FilitError(
-                f"{printable(self._out / entry['image'])}: was drawn from another map or seed. "
-                "Choose another --out."
-            )
+        entry = self._entry(layout, self._as_drawn(layout.labels, layout))
+        if stored := self._entries.get(_file_name(entry)):
+            stored = {key: stored[key] for key in stored.keys() - {"size", "instances"}}
+            files = [self._out / entry[key] for key in ("image", "labels") if key in entry]
+            if stored == entry and all(file.exists() for file in files):
+                return False
+            # Release 0.1.0 stored the map as it was given. Such a pair is written again.
+            if stored not in (entry, self._entry(layout, layout.labels)):
+                raise FilitError(
+                    f"{printable(files[0])}: was drawn from another map or seed. "
+                    "Choose another --out."
+                )
         self._outputs.file(self._out / entry["image"], _PICTURE)
         return True
 
-    def write(
-        self, name: str, labels: np.ndarray, origin: dict[str, Any], picture: np.ndarray
-    ) -> None:
+    def write(self, layout: Layout, picture: np.ndarray) -> None:
         """Writes a pair, and then its line."""
         if not self._begun:
             self._write_manifest()
-            write_atomically(self._out / _CLASS_LIST, class_list(self._model.classes))
+            self._write_class_list()
             self._begun = True
-        drawn = self._as_drawn(labels)
-        self._warn_of_lost_classes(name, labels, drawn)
-        entry = self._entry(name, drawn, origin)
+        drawn = self._as_drawn(layout.labels, layout)
+        self._warn_of_lost_classes(layout.name, layout.labels, drawn)
+        entry = self._entry(layout, drawn)
         save_png(self._out / entry["image"], picture, DRAWN)
-        write_atomically(self._out / entry["labels"], label_png(drawn, len(self._model.class_info)))
-        stored = self._entries.get(entry["image"])
+        entry |= self._write_labels(entry, layout, drawn)
+        stored = self._entries.get(_file_name(entry))
         if stored is None:
             with writing(self._out / _MANIFEST), (self._out / _MANIFEST).open("a") as file:
                 file.write(json.dumps(entry) + "\n")
         elif stored != entry:
             self._corrected = True
-        self._entries[entry["image"]] = entry
+        self._entries[_file_name(entry)] = entry
+
+    def _write_labels(self, entry: dict, layout: Layout, drawn: np.ndarray) -> dict[str, Any]:
+        """Writes a pair's label file. COCO has none, so it returns labels for the manifest."""
+        if self._form == "masks":
+            content = label_png(drawn, len(self._model.class_info))
+        else:
+            assert layout.instances is not None
+            instances = self._as_drawn(layout.instances, layout)
+            found = annotations.annotate(drawn, instances, self._rows)
+            height, width = drawn.shape
+            if self._form == "coco":
+                return {"size": [width, height], "instances": found}
+            content = annotations.yolo_labels(found, width, height)
+        write_atomically(self._out / entry["labels"], content)
+        return {}
+
+    def _write_class_list(self) -> None:
+        if self._form == "masks":
+            write_atomically(self._out / _CLASS_LIST, class_list(self._model.classes))
+        elif self._form == "yolo":
+            write_atomically(self._out / _YOLO_SETTINGS, annotations.yolo_settings(self._names))
 
     def _warn_of_lost_classes(self, name: str, given: np.ndarray, drawn: np.ndarray) -> None:
         before, after = (
@@ -167,8 +228,13 @@ class SyntheticFolder:
             self._warned_rows.add(row)
 
     def finish(self) -> None:
-        """Brings the manifest up to date with any pairs that were written again."""
+        """Writes the files that describe the whole data set."""
         if self._corrected:
             self._write_manifest()
-        if self._entries and not (self._out / _CLASS_LIST).exists():
-            write_atomically(self._out / _CLASS_LIST, class_list(self._model.classes))
+        if self._entries and not self._begun:
+            self._write_class_list()
+        if self._entries and self._form == "coco":
+            for part in ("train", "val"):
+                entries = (entry for entry in self._entries.values() if entry["part"] == part)
+                content = annotations.coco_file(entries, self._names)
+                write_atomically(self._out / f"annotations/instances_{part}.json", content)

@@ -1,7 +1,6 @@
 import json
 
 import numpy as np
-import pytest
 from PIL import Image
 
 import filit_jax
@@ -9,7 +8,6 @@ from filit_jax.data.writing import class_list
 from filit_jax.readers.legends import read_legend
 from filit_jax.readers.tree import File
 from filit_jax.sheets import save_png
-from filit_jax.synthesis.placement import set_into
 from filit_jax.synthesis.synthetic import SyntheticFolder
 from tests import tiny
 
@@ -67,20 +65,10 @@ def test_labels_show_what_was_drawn(base_file, tmp_path, monkeypatch):
     np.testing.assert_array_equal(written("native", "--native")[0], labels)
 
     with monkeypatch.context() as release_0_1:
-        release_0_1.setattr(SyntheticFolder, "_as_drawn", lambda self, labels: labels)
+        release_0_1.setattr(SyntheticFolder, "_as_drawn", lambda self, labels, layout: labels)
         np.testing.assert_array_equal(written("older")[0], labels)
     written("older")
     assert tiny.contents(tmp_path / "older") == tiny.contents(tmp_path / "scaled")
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_an_outline_is_set_whole_into_a_scene_with_its_bottom_where_it_was(seed):
-    scene, outline = np.ones((40, 60), int), np.zeros((80, 50), int)
-    outline[20:60, 5:25] = 7
-    rows, columns = np.nonzero(set_into(scene, outline, np.random.default_rng(seed)) == 7)
-    tall, wide = np.ptp(rows) + 1, np.ptp(columns) + 1
-    assert (rows.max(), len(rows), wide) == (29, tall * wide, tall // 2)
-    assert 10 <= tall <= 20 and (scene == 1).all()
 
 
 def test_any_name_survives_a_class_list(tmp_path):

@@ -11,8 +11,8 @@ from filit_jax.data.dataset import Dataset
 from filit_jax.data.views import View
 from filit_jax.errors import FilitError
 from filit_jax.methods.filit import learning, transfer
-from filit_jax.methods.labelling import pseudo_label
 from filit_jax.model.editing import influenced
+from filit_jax.model.labelling import pseudo_label
 from filit_jax.nets.perceptual import Perceptual
 from filit_jax.training import step
 from tests import tiny

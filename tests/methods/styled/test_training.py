@@ -11,8 +11,8 @@ import filit_jax
 from filit_jax.data.views import View
 from filit_jax.errors import FilitError
 from filit_jax.experiment import protocol
-from filit_jax.methods.labelling import pseudo_label
 from filit_jax.model import export
+from filit_jax.model.labelling import pseudo_label
 from filit_jax.model.sampler import noise_key
 from tests import tiny
 from tests.methods.filit.test_learning import assert_nothing_forgotten

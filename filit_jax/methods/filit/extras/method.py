@@ -12,7 +12,7 @@ from filit_jax.methods.filit.extras import feature_adversary, masking
 from filit_jax.methods.filit.extras.detail import detail_loss
 from filit_jax.methods.filit.extras.lighting import Lighting
 from filit_jax.methods.filit.method import Filit
-from filit_jax.methods.labelling import pseudo_label
+from filit_jax.model.labelling import pseudo_label
 from filit_jax.model.model import Model
 from filit_jax.training.method import Fake, Loss, Partition, StepInputs
 from filit_jax.training.state import State
