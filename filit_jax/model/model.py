@@ -217,7 +217,7 @@ class Model:
         if colours and not self.has_colours:
             raise FilitError(
                 "This model's classes have no colour to choose. "
-                "Those of `outdoors`, and of the presets cpu and outdoors, do."
+                "Those of the presets cpu and outdoors do."
             )
         return {self.rows_of([name])[0]: parse_colour(colour) for name, colour in colours.items()}
 
