@@ -13,20 +13,24 @@ import typer
 from filit_jax.cli import options
 from filit_jax.cli.reporting import say
 from filit_jax.errors import FilitError
+from filit_jax.pretrained import MODELS
 
 logger = logging.getLogger(__name__)
 
+_MODEL = Path(next(iter(MODELS)))
 _KEEP = Path("filit-classes")
 
 
 def paint(
-    model: options.ModelFile,
+    model: Annotated[
+        Path, typer.Argument(metavar="[MODEL]", help="A model file, or a shipped model's name.")
+    ] = _MODEL,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8765,
     layouts: Annotated[
         Path | None, typer.Option(metavar="LABELS", help="Label maps to start drawings from.")
     ] = None,
     keep: Annotated[
-        Path, typer.Option(help="Each class that is taught is saved here, as a pack.")
+        Path, typer.Option(help="New classes are saved here as packs, and loaded at the start.")
     ] = _KEEP,
     browser: Annotated[bool, typer.Option(help="Open the page, if this is a terminal.")] = True,
     settings: options.Settings = None,

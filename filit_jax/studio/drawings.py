@@ -1,8 +1,6 @@
 """Label maps as the page and the server exchange them, and those that a drawing can start from."""
 
 import contextlib
-import io
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -14,7 +12,6 @@ from filit_jax.data.classes import rows_by_name
 from filit_jax.data.limits import MAX_CLASSES
 from filit_jax.data.scale import resize_labels
 from filit_jax.data.views import spread
-from filit_jax.data.writing import class_list, label_png
 from filit_jax.errors import FilitError
 from filit_jax.messages import printable, quoted, some
 from filit_jax.model.model import Model
@@ -25,6 +22,8 @@ LONGEST_SIDE = 1024
 # A drawing is saved under this name, which also names its noise, as in `filit generate`.
 NAME = "drawing"
 _MOST_LAYOUTS = 12
+# JavaScript's numbers hold every whole number of 15 digits exactly.
+LARGEST_SEED = 10**15 - 1
 
 Side = Annotated[int, Field(ge=1, le=LONGEST_SIDE)]
 Counts = list[Annotated[int, Field(ge=0, le=LONGEST_SIDE**2)]]
@@ -57,31 +56,50 @@ class Drawing(BaseModel):
             lengths=np.diff(starts, append=flat.size).tolist(),
         )
 
-    def rows(self, classes: Sequence[str]) -> np.ndarray:
-        """Returns [H, W] rows of `classes`. A name that is not among them is unlabelled."""
+    def checked_values(self) -> list[int]:
+        """Returns `values`, or refuses runs that do not make up the drawing."""
         if (
             len(self.values) != len(self.lengths)
             or sum(self.lengths) != self.width * self.height
             or max(self.values) >= len(self.names)
         ):
             raise FilitError("The drawing is damaged: its runs do not fit its size and names.")
+        return self.values
+
+    def rows(self, classes: Sequence[str]) -> np.ndarray:
+        """Returns [H, W] rows of `classes`. A name that is not among them is unlabelled."""
         rows = np.maximum(rows_by_name(self.names, classes), 0)
-        return np.repeat(rows[self.values], self.lengths).reshape(self.height, self.width)
-
-    def archive(self, classes: Sequence[str]) -> bytes:
-        """Returns a zip of the label map and its class list."""
-        buffer = io.BytesIO()
-        with zipfile.ZipFile(buffer, "w") as archive:
-            archive.writestr(f"{NAME}.png", label_png(self.rows(classes), len(classes)))
-            archive.writestr("classes.txt", class_list(classes))
-        return buffer.getvalue()
+        return np.repeat(rows[self.checked_values()], self.lengths).reshape(self.height, self.width)
 
 
-def read_drawings(path: Path, model: Model, count: int = _MOST_LAYOUTS) -> dict[str, Drawing]:
-    """Reads up to `count` label maps, by name. They may show only the model's classes."""
+class Settings(BaseModel):
+    """What a picture depends on, besides its drawing and the model.
+
+    Attributes:
+      colours: by class name.
+      photo: the hash of the photo that the drawing is painted on, or "".
+    """
+
+    seed: Annotated[int, Field(ge=0, le=LARGEST_SEED)] = 0
+    colours: dict[str, Annotated[str, Field(pattern="^#[0-9a-f]{6}$")]] = {}
+    photo: Annotated[str, Field(pattern="^[0-9a-f]{0,64}$")] = ""
+
+    def colours_for(self, model: Model) -> dict[str, str]:
+        """Returns the colours that `model` can use. A drawing may outlive a class, or its model."""
+        rows = rows_by_name(list(self.colours), model.classes)
+        pairs = zip(self.colours.items(), rows, strict=True)
+        return {name: colour for (name, colour), row in pairs if row >= 0 and model.has_colours}
+
+
+class Work(Drawing, Settings):
+    """A drawing with its settings."""
+
+
+def read_drawings(path: Path, model: Model) -> dict[str, Drawing]:
+    """Reads a few label maps, by name. They may show only the model's classes."""
     listed = read_label_maps(path)
     drawings = {}
-    for one in (listed.maps[index] for index in spread(len(listed.maps), count)):
+    for one in (listed.maps[index] for index in spread(len(listed.maps), _MOST_LAYOUTS)):
         drawings[one.name] = drawing = Drawing.of(one.labels(), listed.classes)
         rows = rows_by_name(drawing.names, model.classes)
         if unknown := [quoted(drawing.names[index]) for index in np.flatnonzero(rows < 0)]:

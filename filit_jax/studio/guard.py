@@ -6,9 +6,10 @@ from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 
 MAX_UPLOAD_BYTES = 512 * 2**20
+MAX_UPLOAD_FILES = 1000  # Starlette's own limit.
 MAX_JSON_BYTES = 16 * 2**20
 _HOSTS = ("127.0.0.1", "localhost")
-_UPLOADS = ("/api/photos", "/api/export", "/api/open", "/api/add")
+_UPLOADS = ("/api/photos", "/api/export", "/api/open", "/api/add", "/api/view", "/api/backdrop")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import numpy as np
 import uvicorn
-from fastapi import Body, FastAPI, Form, Query, Request, Response, UploadFile
+from fastapi import Body, FastAPI, Form, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
@@ -24,13 +24,21 @@ from filit_jax.data.dataset import Dataset
 from filit_jax.data.scale import resize_labels
 from filit_jax.errors import FilitError
 from filit_jax.model import file, packs
-from filit_jax.readers.reading import read_dataset
-from filit_jax.sheets import DRAWN, encode_png
-from filit_jax.studio import guard
-from filit_jax.studio.drawings import NAME, Drawing, read_drawings
+from filit_jax.readers.images import IMAGE_SUFFIXES
+from filit_jax.studio import guard, saved_files
+from filit_jax.studio.advice import for_page
+from filit_jax.studio.drawings import LARGEST_SEED, NAME, Drawing, Work
 from filit_jax.studio.session import Session
-from filit_jax.studio.uploads import Upload
+from filit_jax.studio.uploads import MOST_PHOTOS, Upload, shrunk
 
+_VIEW_SIDE = 2560
+_LIMITS = {
+    "bytes": guard.MAX_UPLOAD_BYTES,
+    "files": guard.MAX_UPLOAD_FILES,
+    "photos": MOST_PHOTOS,
+    "seed": LARGEST_SEED,
+    "photo_suffixes": sorted(IMAGE_SUFFIXES),
+}
 _STREAMS = 64
 
 
@@ -72,38 +80,46 @@ def _painting_routes(app: FastAPI, session: Session) -> None:
 
     @app.get("/api/state")
     def state() -> dict[str, Any]:
-        return session.state() | {"upload_limit": guard.MAX_UPLOAD_BYTES}
+        return session.state() | {"limits": _LIMITS}
 
     @app.get("/api/layouts")
     def layouts() -> dict[str, Drawing]:
         return session.layouts
 
-    @app.post("/api/draw")
-    def draw(drawing: Drawing, seed: Annotated[int, Query(ge=0)] = 0, stream: str = "") -> Response:
-        def picture() -> Response:
-            model = session.painting_model
-            rows = drawing.rows(model.classes)
-            # At the model's own scale. The page enlarges it.
+    def generate(work: Work, full_size: bool) -> np.ndarray:
+        model = session.painting_model
+        rows = work.rows(model.classes)
+        colours = work.colours_for(model)
+        if not full_size:  # The page enlarges it.
             rows = resize_labels(rows, model.scale.shape(*rows.shape))
-            return _bitmap(model.generate(rows, seed, name=NAME))
+        return model.generate(rows, work.seed, name=NAME, colours=colours)
 
-        return requests.run(stream, picture)
+    @app.post("/api/draw")
+    def draw(work: Work, stream: str = "") -> Response:
+        return requests.run(stream, lambda: _bitmap(generate(work, full_size=False)))
 
     @app.post("/api/picture")
-    def picture(drawing: Drawing, seed: Annotated[int, Query(ge=0)] = 0) -> Response:
-        model = session.painting_model
-        pixels = model.generate(drawing.rows(model.classes), seed, name=NAME)
-        return Response(encode_png(pixels, DRAWN), media_type="image/png")
+    def picture(work: Work) -> Response:
+        content = saved_files.picture_png(generate(work, full_size=True), work)
+        return Response(content, media_type="image/png")
 
     @app.post("/api/map")
-    def save_map(drawing: Drawing) -> Response:
-        archive = drawing.archive(session.painting_model.classes)
+    def save_map(work: Work) -> Response:
+        archive = saved_files.map_zip(work, session.painting_model.classes)
         return Response(archive, media_type="application/zip")
 
     @app.post("/api/open")
-    def open_map(files: list[UploadFile]) -> Drawing:
+    def open_map(files: list[UploadFile]) -> dict[str, Any]:
         with Upload(files).reading() as path:
-            return next(iter(read_drawings(path, session.painting_model, 1).values()))
+            drawing, settings = saved_files.open_map(path)
+        return {"drawing": drawing, "settings": settings}
+
+    @app.post("/api/view")
+    def view(files: list[UploadFile]) -> Response:
+        # Browsers open no HEIC, and do not turn every format as the readers do.
+        buffer = io.BytesIO()
+        Image.fromarray(shrunk(Upload(files).photo(), _VIEW_SIDE)).save(buffer, "JPEG", quality=92)
+        return Response(buffer.getvalue(), media_type="image/jpeg")
 
 
 def _teaching_routes(app: FastAPI, session: Session) -> None:
@@ -113,16 +129,15 @@ def _teaching_routes(app: FastAPI, session: Session) -> None:
     @app.post("/api/photos")
     def photos(
         files: list[UploadFile], name: Annotated[str, Form()], outlines: Annotated[str, Form()]
-    ) -> None:
+    ) -> str:
         shots = Upload(files).outlined(outlines, name)
-        session.begin(shots, {shots.classes[-1]: shots.classes[-1]})
+        return session.begin(shots, {shots.classes[-1]: shots.classes[-1]})
 
     @app.post("/api/export")
     def export(files: list[UploadFile]) -> dict[str, Any]:
         upload = Upload(files)
         token = secrets.token_hex(8)
-        with upload.reading() as path:
-            shots = read_dataset(path, part="all")
+        shots, warnings = upload.export()
         offered.clear()
         offered[token] = upload, shots
         counts = (shots.pixels > 0).sum(axis=0)
@@ -131,16 +146,19 @@ def _teaching_routes(app: FastAPI, session: Session) -> None:
         classes = [
             {"name": n, "photos": count, "known": k} for n, count, k in list(found)[1:] if count
         ]
-        return {"token": token, "photos": len(shots), "classes": classes}
+        notes = [for_page(warning) for warning in warnings]
+        return {"token": token, "photos": len(shots), "classes": classes, "warnings": notes}
 
     @app.post("/api/teach")
     def teach(
         token: Annotated[str, Body()], classes: Annotated[dict[str, str], Body(min_length=1)]
-    ) -> None:
+    ) -> str:
         if token not in offered:
             raise FilitError("Those files are gone. Drop them in again.")
-        session.begin(offered[token][1], classes, offered[token][0])
+        upload, shots = offered[token]
+        lesson = session.begin(shots, classes, upload)
         offered.clear()
+        return lesson
 
     @app.post("/api/cancel")
     def cancel() -> None:
@@ -184,7 +202,7 @@ def make_app(session: Session) -> FastAPI:
         if isinstance(error, RequestValidationError):  # FastAPI's would echo the whole input.
             first = error.errors()[0]
             return JSONResponse({"detail": f"{first['loc'][-1]}: {first['msg']}."}, 422)
-        return JSONResponse({"detail": str(error).encode(errors="replace").decode()}, 400)
+        return JSONResponse({"detail": for_page(error)}, 400)
 
     app = FastAPI(openapi_url=None)
     for kind in (FilitError, RequestValidationError):

@@ -4,26 +4,28 @@ import contextlib
 import dataclasses
 import logging
 import queue
-import re
+import secrets
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from filit_jax.api import training
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.views import View
 from filit_jax.errors import FilitError
-from filit_jax.files import real_path
-from filit_jax.model import container, editing, packs
+from filit_jax.model import editing, packs
 from filit_jax.model.model import Model
 from filit_jax.outputs import Outputs
+from filit_jax.studio.advice import for_page
 from filit_jax.studio.drawings import default_layouts, read_drawings
-from filit_jax.tensors import digest
+from filit_jax.studio.kept import KeptPacks
 from filit_jax.training.new_classes import choose_classes
 from filit_jax.training.trainer import Progress
+from filit_jax.weights.perceptual import load_perceptual
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +39,7 @@ class Lesson:
     """Classes being learned.
 
     Attributes:
+      id: no other lesson has it, in this studio or a later one.
       state: "running", and then "done", "cancelled" or "failed".
       model: the session's with the new classes as they now stand, once they have rows.
       example: a shot, in that model's rows.
@@ -47,6 +50,7 @@ class Lesson:
     wanted: Mapping[str, str]
     names: list[str]
     files: object = None
+    id: str = dataclasses.field(default_factory=secrets.token_hex)
     state: str = "running"
     step: int = 0
     steps: int = 0
@@ -67,15 +71,22 @@ class Session:
         layouts: Path | None = None,
         outputs: Outputs | None = None,
     ) -> None:
-        self.model = model
-        self._config = config
-        self._keep = real_path(keep)
-        self._outputs = outputs or Outputs()
-        self.layouts = read_drawings(layouts, model) if layouts else default_layouts(model)
+        self.config = config
+        self._kept = KeptPacks(keep, outputs or Outputs())
+        self._base_hash = model.base_hash
+        self._file_classes = model.classes
+        self.model, self._problems = self._kept.restore(model)
+        for problem in self._problems:
+            logger.warning("%s", problem)
+        self.layouts = read_drawings(layouts, self.model) if layouts else default_layouts(model)
         self.lesson: Lesson | None = None
         self._lock = threading.Lock()
         self._lessons = queue.SimpleQueue[Lesson | None]()
-        self._kept: dict[str, Path] = {}
+        self._teaching = False
+        # Why a class has no pack in the folder, by its name.
+        self._unsaved: dict[str, str] = {}
+        # It changes with `model`, so that a page can tell when its picture is stale.
+        self._revision = secrets.token_hex()
 
     @property
     def painting_model(self) -> Model:
@@ -92,28 +103,48 @@ class Session:
             self.lesson = None
             yield
 
+    def _adopt(self, model: Model, new_names: Sequence[str] = ()) -> None:
+        """Makes `model` the session's, and keeps a pack of each new class."""
+        self.model = model
+        self._revision = secrets.token_hex()
+        for name in new_names:
+            try:
+                self._kept.save(model, name)
+            except FilitError as error:
+                logger.warning("%r was not saved. %s", name, error)
+                self._unsaved[name] = for_page(error)
+
     def add(self, pack: packs.Pack) -> None:
         """Installs a pack."""
         with self._editing():
-            self.model = packs.add(self.model, pack)
+            self._adopt(packs.add(self.model, pack), pack.classes)
 
     def forget(self, name: str) -> list[str]:
-        """Erases a class, with any pack kept of it here. Returns the classes with traces of it."""
+        """Erases a class, with any pack kept of it. Returns the classes with traces of it."""
         with self._editing():
             traces = editing.influenced(self.model, [name])
             (row,) = self.model.rows_of([name])
-            kept = self._kept.pop(self.model.classes[row], None)
-            self.model = editing.forget(self.model, [name])
-            if kept:
-                kept.unlink(missing_ok=True)
+            self._kept.delete(self.model, name)
+            self._unsaved.pop(self.model.classes[row], None)
+            self._adopt(editing.forget(self.model, [name]))
             return traces
 
-    def begin(self, shots: Dataset, wanted: Mapping[str, str], files: object = None) -> None:
-        """Queues the learning of the shots' `wanted` classes, each under the name it maps to."""
+    def begin(self, shots: Dataset, wanted: Mapping[str, str], files: object = None) -> str:
+        """Queues the learning of the shots' `wanted` classes, each under the name it maps to.
+
+        Returns the lesson's id.
+        """
         with self._editing():
             names = choose_classes(self.model, shots, wanted)[1]
-            self.lesson = Lesson(shots, wanted, names, files)
-            self._lessons.put(self.lesson)
+            lesson = Lesson(shots, wanted, names, files)
+            if self._teaching:
+                # A cancelled lesson cannot stop while it compiles. The new brush need not wait.
+                lesson.model = training.learn(
+                    self.model, shots, self.config, classes=wanted, steps=0
+                )
+            self.lesson = lesson
+            self._lessons.put(lesson)
+            return lesson.id
 
     def cancel(self) -> None:
         """Drops the lesson at once. Its training stops within a few steps."""
@@ -128,7 +159,9 @@ class Session:
 
     def teach_forever(self) -> None:
         """Learns each lesson as it comes, on the calling thread."""
+        self._prepare()
         while lesson := self._lessons.get():
+            self._teaching = True
             try:
                 self._teach(lesson)
             except _Cancelled:
@@ -136,9 +169,16 @@ class Session:
             except Exception as error:  # A failed lesson must not stop the studio.
                 if not isinstance(error, FilitError):
                     logger.warning("Learning failed: %r", error)
-                lesson.message = str(error)
+                lesson.message = for_page(error)
                 lesson.state = "failed"
             lesson.shots = lesson.files = lesson.model = lesson.example = None
+            self._teaching = False
+
+    def _prepare(self) -> None:
+        """Fetches the weights that a lesson needs, so that the first new brush need not wait."""
+        # Painting needs none of them, and a lesson that cannot get them says so.
+        with contextlib.suppress(FilitError):
+            load_perceptual(self.model.perceptual, self.config.perceptual.weights)
 
     def _teach(self, lesson: Lesson) -> None:
         def watch(progress: Progress) -> None:
@@ -153,41 +193,45 @@ class Session:
         if lesson.state != "running" or lesson.shots is None:
             raise _Cancelled
         grown = training.learn(
-            self.model, lesson.shots, self._config, classes=lesson.wanted, watch=watch
+            self.model, lesson.shots, self.config, classes=lesson.wanted, watch=watch
         )
         with self._lock:
             if lesson.state == "running":
-                self.model = grown
-                lesson.message = self._save(grown, lesson.names)
+                self._adopt(grown, lesson.names)
                 lesson.state = "done"
-
-    def _save(self, model: Model, names: Sequence[str]) -> str:
-        """Keeps each class in a pack, so that stopping the studio loses none."""
-        try:
-            for name in names:
-                pack = packs.pack(model, [name])
-                stem = "-".join(re.findall(r"\w+", name))[:40] or "class"
-                path = self._keep / f"{stem}-{digest(pack.modulation, name)[:8]}.safetensors"
-                container.check_output(self._outputs, path, "pack")
-                packs.save_pack(pack, path, force=self._outputs.force)
-                self._kept[name] = path
-                logger.info("Saved %r as %s.", name, path)
-        except FilitError as error:
-            return f"Download it before you stop the studio, since it was not saved. {error}"
-        return f"Saved in {self._keep}."
 
     def state(self) -> dict[str, Any]:
         """Returns what the page shows of the classes and the lesson."""
         with self._lock:
             model = self.painting_model
             lesson = self.lesson
-            learned = len(self.model.classes)
-            shown = ("names", "state", "step", "steps", "seconds_left", "message")
+            classes = [
+                {
+                    "name": info.name,
+                    "added": info.added,
+                    "seen": info.seen,
+                    "donor": info.donor,
+                    "learning": row >= len(self.model.classes),
+                    "in_file": info.name in self._file_classes,
+                    "unsaved": self._unsaved.get(info.name),
+                    "usual_colour": _usual_colour(model, row),
+                }
+                for row, info in enumerate(model.class_info)
+            ]
+            shown = ("id", "names", "state", "step", "steps", "seconds_left", "message")
             return {
-                "base": self.model.base_hash,
-                "classes": [
-                    dataclasses.asdict(info) | {"learning": row >= learned}
-                    for row, info in enumerate(model.class_info)
-                ],
+                "base": self._base_hash,
+                "revision": self._revision,
+                "keep": for_page(self._kept.folder),
+                "problems": [for_page(problem) for problem in self._problems],
+                "classes": classes,
                 "lesson": lesson and {name: getattr(lesson, name) for name in shown},
             }
+
+
+def _usual_colour(model: Model, row: int) -> str | None:
+    """Returns a class's median colour as "#rrggbb", or None if its colour cannot be chosen."""
+    if not model.has_colours:
+        return None
+    colour = np.median(model.modulation["palette"][row, :, :3], axis=0)
+    return "#" + np.clip(np.round((colour + 1) * 127.5), 0, 255).astype(np.uint8).tobytes().hex()

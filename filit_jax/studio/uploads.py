@@ -16,16 +16,25 @@ from filit_jax.data.classes import UNLABELLED
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.scale import resize_photo
 from filit_jax.errors import FilitError
-from filit_jax.messages import quoted
+from filit_jax.messages import counted, quoted
 from filit_jax.readers.images import read_photo
+from filit_jax.readers.survey import ALL, Survey
 from filit_jax.readers.tree import File
 
 MOST_PHOTOS = 100
 _LONGEST_SIDE = 1536
+_MOST_ERRORS = 5
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Polygon = Annotated[list[tuple[Share, Share]], Field(min_length=3, max_length=5000)]
 _OUTLINES = TypeAdapter(Annotated[list[list[Polygon]], Field(max_length=MOST_PHOTOS)])
+
+
+def shrunk(photo: np.ndarray, longest_side: int) -> np.ndarray:
+    """Returns uint8 [H, W, 3] with no side over `longest_side`."""
+    factor = min(1, longest_side / max(photo.shape[:2]))
+    height, width = (max(1, round(side * factor)) for side in photo.shape[:2])
+    return resize_photo(photo, (height, width))
 
 
 class Upload:
@@ -53,14 +62,31 @@ class Upload:
         alone = len(self.names) == 1 and self.names[0].lower().endswith(".zip")
         return self.folder / self.names[0] if alone else self.folder
 
+    def _in_owners_names(self, text: str) -> str:
+        return text.replace(f"{self.folder}/", "").replace(str(self.folder), "The files")
+
     @contextlib.contextmanager
     def reading(self) -> Iterator[Path]:
         """Yields `path`, and makes errors name the files as their owner knows them."""
         try:
             yield self.path
         except FilitError as error:
-            text = str(error).replace(f"{self.folder}/", "").replace(str(self.folder), "The files")
-            raise FilitError(text) from error
+            raise FilitError(self._in_owners_names(str(error))) from error
+
+    def photo(self, index: int = 0) -> np.ndarray:
+        """Returns one of the files as uint8 [H, W, 3], upright."""
+        with self.reading():
+            return read_photo(File(self.folder, self.names[index]))
+
+    def export(self) -> tuple[Dataset, list[str]]:
+        """Returns every part of an annotation export, and what the readers left out or assumed."""
+        with self.reading() as path:
+            checked = Survey.of(path).check(ALL)
+            if errors := checked.errors[:_MOST_ERRORS]:
+                if others := len(checked.errors) - len(errors):
+                    errors.append(f"And {counted(others, 'other error')}.")
+                raise FilitError("\n".join(errors))
+        return checked.dataset, [self._in_owners_names(text) for text in checked.warnings]
 
     def outlined(self, outlines: str, name: str) -> Dataset:
         """Returns the photos as shots of one class, given JSON polygons for each, in shares."""
@@ -74,14 +100,12 @@ class Upload:
             raise FilitError("Outline the object in at least one photo.")
         photos = []
         maps = []
-        for file, own in zip(self.names, polygons, strict=True):
-            with self.reading():
-                photo = read_photo(File(self.folder, file))
-            factor = min(1, _LONGEST_SIDE / max(photo.shape))
-            height, width = (max(1, round(side * factor)) for side in photo.shape[:2])
+        for index, own in enumerate(polygons):
+            photo = shrunk(self.photo(index), _LONGEST_SIDE)
+            height, width = photo.shape[:2]
             mask = Image.new("L", (width, height))
             for polygon in own:
                 ImageDraw.Draw(mask).polygon([(x * width, y * height) for x, y in polygon], 1)
-            photos.append(resize_photo(photo, (height, width)))
+            photos.append(photo)
             maps.append(np.asarray(mask))
         return Dataset.from_arrays([UNLABELLED, name], photos, maps)

@@ -1,178 +1,226 @@
 // Joins the parts of the page, and keeps it in step with the server and with the browser's storage.
 
 import { get, limits, post, upload } from "./api.js";
-import { $, chooseFiles, download, droppedFiles, element, toast } from "./dom.js";
-import { Drawing } from "./drawing.js";
+import { $, dispatchKey, element, isTyping } from "./dom.js";
+import { Drawing, UNLABELLED } from "./drawing.js";
 import { Easel } from "./easel.js";
+import { chooseFiles, download, droppedFiles, isAnnotation, isPack, takeEach } from "./files.js";
+import { LessonPanel } from "./lesson.js";
+import { fail, notice, toast } from "./notices.js";
 import { Palette } from "./palette.js";
 import { Pictures } from "./pictures.js";
+import { Stored } from "./storage.js";
+import { follow } from "./sync.js";
 import { Teacher } from "./teacher.js";
 
-const POLL_MS = 700;
+const STORE_MS = 300;
 
-addEventListener("unhandledrejection", ({ reason }) => toast(reason.message, true));
+addEventListener("unhandledrejection", ({ reason }) => fail(reason.message));
 
-const [first, layouts] = await Promise.all(["state", "layouts"].map(async (path) => (await get(path)).json()));
-const storageKey = `filit ${first.base}`, stored = JSON.parse(localStorage.getItem(storageKey));
-const drawing = new Drawing(stored?.drawing ?? Object.values(layouts)[0]);
-const palette = new Palette({ pack: savePack, forget });
+const getJson = async (path) => (await get(path)).json();
+const [first, firstLayouts] = await Promise.all([getJson("state"), getJson("layouts")]);
+Object.assign(limits, first.limits);
+
+const stored = new Stored(first.base);
+const drawing = new Drawing(stored.read()?.drawing ?? Object.values(firstLayouts)[0]);
+const palette = new Palette(new Stored(`swatches ${first.base}`), { pack: savePack, forget, chose: showMissing, recoloured: changed });
 const easel = new Easel(drawing, palette, changed);
-const pictures = new Pictures(drawing, chooseSeed);
-const teacher = new Teacher(poll);
-let lesson = null, pollTimer, storeTimer;
+const pictures = new Pictures(requestPicture, changed);
+const lessonPanel = new LessonPanel(palette);
+const teacher = new Teacher((lesson) => {
+  lessonPanel.expect(lesson);
+  poll();
+});
+await teacher.outliner.restore();
+const poll = follow(apply);
+let revision = first.revision;
+let storeTimer = null;
 
-function store() {
-  try {
-    localStorage.setItem(storageKey, JSON.stringify({ drawing: drawing.encode(), seed: pictures.seed, chosen: palette.chosen }));
-  } catch {
-    toast("The browser has no room to keep this drawing. Save the map before you reload.", true);
-  }
+// The drawing
+
+const settings = () => ({ seed: pictures.seed, colours: Object.fromEntries(palette.colours) });
+
+function useSettings({ seed = 0, colours = {} }) {
+  pictures.setSeed(seed);
+  palette.setColours(colours);
 }
 
+// Only the user's own changes are stored, so a tab that is merely open never overwrites another's.
 function changed() {
-  document.body.style.setProperty("--aspect", drawing.width / drawing.height);
-  drawing.paint($("map"), palette.colourOf);
-  $("undo").disabled = !drawing.canUndo;
-  $("redo").disabled = !drawing.canRedo;
-  pictures.refresh();
   clearTimeout(storeTimer);
-  storeTimer = setTimeout(store, 300);
+  storeTimer = setTimeout(storeChanges, STORE_MS);
+  show();
 }
 
-function chooseSeed(seed) {
-  $("seed").value = seed;
-  changed();
+function storeChanges() {
+  if (storeTimer === null) return;
+  clearTimeout(storeTimer);
+  storeTimer = null;
+  stored.write({ drawing: drawing.snapshot(), ...settings(), chosen: palette.chosen });
 }
 
-function showLesson({ names, step, steps, seconds_left }) {
-  const left = seconds_left > 90 ? `${Math.round(seconds_left / 60)} min` : `${Math.round(seconds_left)} s`;
-  $("lesson-title").textContent = `Learning ${names.join(", ")}`;
-  $("lesson-note").textContent = seconds_left === null ? "Getting ready…" : `${left} left`;
-  if (step) $("lesson-bar").value = step / steps;
-  else $("lesson-bar").removeAttribute("value");
+function followOtherTab(work) {
+  drawing.remember();
+  drawing.load(work.drawing);
+  useSettings(work);
+  show();
 }
 
-async function showPreview() {
-  const response = await get("preview"), image = $("lesson-preview");
-  if (response.status === 204) return;
-  URL.revokeObjectURL(image.src);
-  Object.assign(image, { src: URL.createObjectURL(await response.blob()), hidden: false });
+function show() {
+  document.body.style.setProperty("--aspect", drawing.width / drawing.height);
+  drawing.paint($("map"), palette.swatchOf);
+  easel.hover();
+  showMissing();
+  pictures.refresh();
 }
 
-function apply(state) {
-  const before = lesson, running = state.lesson?.state === "running", differs = palette.update(state.classes);
-  lesson = state.lesson;
-  $("lesson").hidden = !running;
-  $("teach").hidden = running;
-  clearTimeout(pollTimer);
-  if (running) {
-    const moved = differs || lesson.step !== before?.step;
-    showLesson(lesson);
-    if (moved) showPreview();
-    if (moved && lesson.names.some((name) => drawing.names.includes(name))) pictures.refresh();
-    pollTimer = setTimeout(poll, POLL_MS);
-  } else {
-    $("lesson-preview").hidden = true;
-  }
-  if (before?.state === "running" && lesson?.state === "done") {
-    palette.choose(lesson.names[0]);
-    teacher.finished();
-    toast(`Learned ${lesson.names.join(", ")}. ${lesson.message}`);
-  }
-  if (before?.state === "running" && lesson?.state === "failed") toast(lesson.message, true);
-  if (differs) changed();
+// Classes that were painted and then cancelled or forgotten, or that came in an opened map.
+const missingClasses = () => drawing.names.filter((name) => !palette.find(name) && drawing.shows(name));
+
+function showMissing() {
+  const missing = missingClasses();
+  const text = `The model has no class ${missing.join(", ")}. The picture leaves out the striped part until you teach or add it.`;
+  notice("missing", missing.length ? text : null, {
+    "Remove it": () => easel.edit(() => drawing.lift(missing)),
+    [`Make it ${palette.titleOf(palette.chosen)}`]: () => easel.edit((_, name) => drawing.replace(missing, name)),
+  });
 }
 
-async function poll() {
-  // A short lesson can be over before the first answer, and must still be announced.
-  lesson = lesson?.state === "running" ? lesson : { state: "running" };
-  apply(await (await get("state")).json());
+function requestPicture(path, seed) {
+  const missing = missingClasses();
+  const drawn = missing.length ? new Drawing(drawing.snapshot()) : drawing;
+  if (missing.length) drawn.lift(missing);
+  return post(path, { ...drawn.encode(), ...settings(), seed });
+}
+
+function showLayouts(layouts) {
+  const button = ([name, layout]) => {
+    const canvas = element("canvas");
+    new Drawing(layout).paint(canvas, palette.swatchOf);
+    return element("button", { title: name, ariaLabel: `Start from ${name}`, onclick: () => easel.edit(() => drawing.load(layout)) }, canvas);
+  };
+  $("layouts").replaceChildren(...Object.entries(layouts).map(button));
+}
+
+async function openMap(files) {
+  const opened = await (await upload("open", files)).json();
+  if (opened.settings) useSettings(opened.settings);
+  easel.edit(() => drawing.load(opened.drawing));
+}
+
+// The classes
+
+function apply(state, wasAway = false) {
+  // A studio of another model has other classes, layouts and stored work.
+  if (state.base !== first.base) return location.reload();
+  const revised = state.revision !== revision;
+  revision = state.revision;
+  const differs = palette.update(state.classes);
+  const improved = lessonPanel.update(state);
+  if (state.lesson?.state === "done") teacher.learned(state.lesson.id);
+  showUnsaved(state.classes.filter(({ unsaved }) => unsaved));
+  notice("kept", state.problems.join("\n"));
+  if (revised) getJson("layouts").then(showLayouts);
+  if (differs || revised || wasAway) show();
+  else if (improved.some((name) => drawing.shows(name))) pictures.refresh();
+}
+
+function showUnsaved(unsaved) {
+  const names = unsaved.map(({ name }) => name);
+  const text = `${names.join(", ")} could not be saved, and will be lost when the studio stops. ${unsaved[0]?.unsaved}`;
+  notice("unsaved", names.length ? text : null, Object.fromEntries(names.map((name) => [`Download ${name}`, () => savePack(name)])));
 }
 
 async function savePack(name) {
-  download(await (await get(`pack?name=${encodeURIComponent(name)}`)).blob(), `${name}.safetensors`);
+  await download(await get(`pack?name=${encodeURIComponent(name)}`), `${name}.safetensors`);
+}
+
+async function saveModel() {
+  await download(await get("model"), "model.safetensors");
+  const learning = palette.classes.filter((info) => info.learning).map(({ name }) => name);
+  if (learning.length) fail(`The downloaded model lacks ${learning.join(", ")}, which is still being learned.`);
 }
 
 async function forget(name) {
-  if (!confirm(`Forget "${name}"? This erases what was learned, and any pack that this studio saved of it.`)) return;
+  const inFile = palette.find(name).in_file ? " The model's own file is not changed, and still has it." : "";
+  if (!confirm(`Forget "${name}"? This erases what was learned, and the pack that the studio keeps of it.${inFile}`)) return;
   const traces = await (await post("forget", { name })).json();
+  if (palette.colours.delete(name)) changed();
   await poll();
   toast(`Forgot ${name}.${traces.length ? ` Kept, though they may carry a trace of it: ${traces.join(", ")}.` : ""}`);
 }
 
 async function addPacks(files) {
-  for (const file of files) {
-    const names = await (await upload("add", [file])).json();
-    await poll();
-    palette.choose(names[0]);
-    toast(`Added ${names.join(", ")}.`);
-  }
+  const added = [];
+  const problems = await takeEach(files, async (file) => added.push(...(await (await upload("add", [file])).json())));
+  await poll();
+  if (problems.length) fail(problems.join("\n"));
+  if (!added.length) return;
+  palette.choose(added[0]);
+  toast(`Added ${added.join(", ")}.`);
 }
 
-async function openMap(files) {
-  const opened = await (await upload("open", files)).json();
-  easel.edit(() => drawing.load(opened));
-}
+// Buttons, keys and dropped files
 
 const clicks = {
-  undo: () => (drawing.undo(), changed()),
-  redo: () => (drawing.redo(), changed()),
-  clear: () => easel.edit((_, name) => drawing.clear(name)),
-  shuffle: () => chooseSeed(Math.floor(Math.random() * 10_000)),
+  undo: () => easel.undo(),
+  redo: () => easel.redo(),
+  clear: () => easel.edit((_, name) => drawing.clear(drawing.photo ? UNLABELLED : name)),
   open: async () => openMap(await chooseFiles({ multiple: true })),
-  "save-map": async () => download(await (await post("map", drawing.encode())).blob(), "drawing.zip"),
-  "save-picture": async () => download(await (await post(`picture?seed=${pictures.seed}`, drawing.encode())).blob(), "picture.png"),
-  "save-model": async () => download(await (await get("model")).blob(), "model.safetensors"),
+  "save-map": async () => download(await post("map", { ...drawing.encode(), ...settings() }), "drawing.zip"),
+  "save-picture": async ({ seed } = pictures) => download(await requestPicture("picture", seed), `picture-seed-${seed}.png`),
+  "save-model": saveModel,
   "add-pack": async () => addPacks(await chooseFiles({ multiple: true, accept: ".safetensors" })),
   teach: () => teacher.open(),
-  cancel: async () => (await post("cancel"), poll()),
+  cancel: () => post("cancel").then(poll),
   help: () => $("shortcuts").showModal(),
 };
-for (const [id, action] of Object.entries(clicks)) $(id).onclick = action;
-$("seed").oninput = changed;
+for (const [id, action] of Object.entries(clicks)) $(id).onclick = () => action();
+$("menu").onclick = () => $("menu").togglePopover(false);
 
-const plainKeys = {
-  b: () => easel.use("brush"),
-  f: () => easel.use("fill"),
-  p: () => easel.use("polygon"),
-  i: () => easel.use("pick"),
-  "[": () => easel.resize(-2),
-  "]": () => easel.resize(2),
-  "/": () => $("search").focus(),
-  "?": clicks.help,
-  r: clicks.shuffle,
-  t: clicks.teach,
-  escape: () => easel.dropPolygon(),
-  ...Object.fromEntries([..."123456789"].map((digit) => [digit, () => palette.chooseShown(digit - 1)])),
+const keys = {
+  plain: {
+    b: () => easel.use("brush"),
+    f: () => easel.use("fill"),
+    p: () => easel.use("polygon"),
+    i: () => easel.use("pick"),
+    m: () => $("stage").focus(),
+    "[": () => easel.resize(-2),
+    "]": () => easel.resize(2),
+    "/": () => $("search").focus(),
+    "?": clicks.help,
+    r: () => $("shuffle").click(),
+    t: clicks.teach,
+    ...Object.fromEntries([..."123456789"].map((digit) => [digit, () => palette.chooseShown(digit - 1)])),
+  },
+  control: { z: clicks.undo, y: clicks.redo, o: clicks.open, s: clicks["save-map"] },
+  controlShift: { z: clicks.redo, s: clicks["save-picture"] },
 };
-const controlKeys = { z: clicks.undo, y: clicks.redo, o: clicks.open, s: clicks["save-map"] };
-const shiftedKeys = { z: clicks.redo, s: clicks["save-picture"] };
+const polygonKeys = { enter: () => easel.closePolygon(), escape: () => easel.dropPolygon(), backspace: clicks.undo };
 addEventListener("keydown", (event) => {
-  if (event.target.matches("input:not([type=range])") || document.querySelector("dialog[open]")) return;
-  const key = event.key.toLowerCase(), control = (event.ctrlKey || event.metaKey) && !event.altKey;
-  const keys = !control ? plainKeys : event.shiftKey ? shiftedKeys : controlKeys;
-  const action = key === "enter" && easel.hasPolygon ? () => easel.closePolygon() : keys[key];
-  if (!action) return;
-  event.preventDefault();
-  action();
+  if (isTyping(event) || document.querySelector("dialog[open]")) return;
+  dispatchKey(event, easel.hasPolygon ? { ...keys, plain: { ...keys.plain, ...polygonKeys } } : keys);
 });
 
 addEventListener("dragover", (event) => event.preventDefault());
 addEventListener("drop", async (event) => {
   event.preventDefault();
+  const onMap = event.target.closest("#stage");
   const files = await droppedFiles(event.dataTransfer);
-  if (!files.length) return;
-  if (files.every(([name]) => name.endsWith(".safetensors"))) return addPacks(files);
-  return event.target.closest("#left") && files.some(([name]) => /\.(zip|txt|json)$/i.test(name)) ? openMap(files) : teacher.take(files);
+  const others = files.filter((file) => !isPack(file));
+  if (files.some(isPack)) await addPacks(files.filter(isPack));
+  if (!others.length) return;
+  // A label map comes as one file, or as two with its class list.
+  if (onMap && others.length <= 2 && others.some(isAnnotation)) await openMap(others);
+  else await teacher.take(others);
 });
-addEventListener("pagehide", store);
+addEventListener("pagehide", storeChanges);
+addEventListener("blur", storeChanges);
+stored.watch(followOtherTab);
 
-limits.upload = first.upload_limit;
-$("seed").value = stored?.seed ?? 0;
-palette.chosen = stored?.chosen;
+palette.chosen = stored.read()?.chosen;
+palette.update(first.classes);
+useSettings(stored.read() ?? {});
+showLayouts(firstLayouts);
 apply(first);
-for (const [name, layout] of Object.entries(layouts)) {
-  const canvas = element("canvas"), onclick = () => easel.edit(() => drawing.load(layout));
-  new Drawing(layout).paint(canvas, palette.colourOf);
-  $("layouts").append(element("button", { title: name, ariaLabel: `Start from ${name}`, onclick }, canvas));
-}
+show();

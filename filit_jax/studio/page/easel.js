@@ -1,20 +1,19 @@
-// The tools: turns a mouse, a pen or a finger on the label map into changes of the drawing.
+// The tools: turns presses and drags on the label map into changes of the drawing.
 
-import { $, near, shares, trace } from "./dom.js";
+import { $ } from "./dom.js";
+import { outline, ring, Surface } from "./surface.js";
 
 export class Easel {
   #tool;
-  #pointer = null; // The one that is painting. A palm that lands meanwhile is ignored.
-  #at = null;
+  #stroking = false;
   #corners = [];
+  #undoneCorners = [];
 
   constructor(drawing, palette, changed) {
-    Object.assign(this, { drawing, palette, changed, canvas: $("overlay") });
-    this.canvas.onpointerdown = (event) => this.#press(event);
-    this.canvas.onpointermove = (event) => this.#move(event);
-    this.canvas.onlostpointercapture = () => (this.#pointer = null);
-    this.canvas.onpointerleave = () => this.#hover(null);
+    Object.assign(this, { drawing, palette, changed });
+    this.surface = new Surface($("stage"), $("overlay"), this);
     for (const button of document.querySelectorAll("[data-tool]")) button.onclick = () => this.use(button.dataset.tool);
+    $("finish").onclick = () => this.closePolygon();
     this.use("brush");
   }
 
@@ -26,17 +25,34 @@ export class Easel {
 
   resize(by) {
     $("size").valueAsNumber += by;
-    this.#hover(this.#at);
+    this.hover();
   }
 
-  // The size is in 256ths of the map's shorter side.
+  // In pixels of the map. The size is in 256ths of its shorter side.
   get #radius() {
     return Math.max(0.75, ($("size").valueAsNumber * Math.min(this.drawing.width, this.drawing.height)) / 256);
   }
 
+  // Makes `change` one step of the history.
   edit(change) {
     this.drawing.remember();
     change(this.drawing, this.palette.chosen);
+    this.dropPolygon();
+    this.changed();
+  }
+
+  undo() {
+    if (this.hasPolygon) this.#undoneCorners.push(this.#corners.pop());
+    else {
+      this.#undoneCorners = [];
+      this.drawing.undo();
+    }
+    this.changed();
+  }
+
+  redo() {
+    if (this.#undoneCorners.length) this.#corners.push(this.#undoneCorners.pop());
+    else if (!this.hasPolygon) this.drawing.redo();
     this.changed();
   }
 
@@ -44,56 +60,49 @@ export class Easel {
 
   closePolygon() {
     if (this.#corners.length > 2) this.edit((drawing, name) => drawing.polygon(this.#corners, name));
-    this.dropPolygon();
   }
 
   dropPolygon() {
     this.#corners = [];
-    this.#hover(this.#at);
+    this.#undoneCorners = [];
+    this.hover();
   }
 
-  #press(event) {
-    if (event.button || this.#pointer !== null) return;
-    const point = shares(event, this.canvas), tool = event.altKey ? "pick" : this.#tool;
-    document.activeElement.blur();
+  press(point, event) {
+    const tool = event.altKey ? "pick" : this.#tool;
+    this.#stroking = tool === "brush";
     if (tool === "pick") this.palette.choose(this.drawing.nameAt(point));
     if (tool === "fill") this.edit((drawing, name) => drawing.fill(point, name));
-    if (tool === "brush") {
-      this.canvas.setPointerCapture((this.#pointer = event.pointerId));
-      this.edit((drawing, name) => drawing.line(point, point, this.#radius, name));
-    }
-    if (tool === "polygon") {
-      const ends = this.#corners.length > 2 ? [this.#corners[0], this.#corners.at(-1)] : [];
-      if (ends.some((end) => near(end, point, this.canvas))) this.closePolygon();
-      else this.#corners.push(point);
-    }
-    this.#hover(point);
+    if (tool === "brush") this.edit((drawing, name) => drawing.line(point, point, this.#radius, name));
+    if (tool !== "polygon") return;
+    const corner = this.surface.snapped(point);
+    this.#undoneCorners = [];
+    if (this.surface.closes(this.#corners, corner)) this.closePolygon();
+    else this.#corners.push(corner);
   }
 
-  #move(event) {
-    if (this.#pointer !== null && event.pointerId !== this.#pointer) return;
-    const point = shares(event, this.canvas);
-    if (this.#pointer !== null) {
-      this.drawing.line(this.#at ?? point, point, this.#radius, this.palette.chosen);
-      this.changed();
-    }
-    this.#hover(point);
+  drag(from, to) {
+    if (!this.#stroking) return;
+    this.drawing.line(from, to, this.#radius, this.palette.chosen);
+    this.changed();
   }
 
-  #hover(point) {
-    const { canvas } = this, scale = devicePixelRatio;
-    this.#at = point;
-    Object.assign($("under"), { hidden: !point, textContent: point ? this.drawing.nameAt(point) : "" });
-    const context = Object.assign(canvas, { width: canvas.clientWidth * scale, height: canvas.clientHeight * scale }).getContext("2d");
-    const circle = ([x, y], radius) => {
-      context.moveTo(x * canvas.width + radius, y * canvas.height);
-      context.arc(x * canvas.width, y * canvas.height, radius, 0, 2 * Math.PI);
-    };
-    trace(context, point && this.hasPolygon ? [...this.#corners, point] : this.#corners);
-    if (this.hasPolygon) circle(this.#corners[0], 6 * scale);
-    if (point && this.#tool === "brush") circle(point, (this.#radius * canvas.width) / this.drawing.width);
-    for (const [strokeStyle, width] of [["#000a", 3], ["#fff", 1.5]]) {
-      Object.assign(context, { strokeStyle, lineWidth: width * scale }).stroke();
-    }
+  release() {
+    this.#stroking = false;
+  }
+
+  // Shows the cursor, the unfinished polygon and what can be undone.
+  hover() {
+    const svg = $("overlay");
+    const { at } = this.surface;
+    const radius = this.#tool === "brush" ? (this.#radius * svg.clientWidth) / this.drawing.width : 2;
+    const next = at && this.hasPolygon ? [this.surface.snapped(at)] : [];
+    outline(svg, [{ points: [...this.#corners, ...next] }, ring(svg, this.#corners[0], 6), ring(svg, at, radius)]);
+    Object.assign($("under"), { hidden: !at, textContent: at ? this.palette.titleOf(this.drawing.nameAt(at)) : "" });
+    $("finish").hidden = this.#tool !== "polygon";
+    $("sizing").hidden = this.#tool === "polygon";
+    $("finish").disabled = this.#corners.length < 3;
+    $("undo").disabled = !this.hasPolygon && !this.drawing.canUndo;
+    $("redo").disabled = !this.#undoneCorners.length && (this.hasPolygon || !this.drawing.canRedo);
   }
 }

@@ -1,78 +1,105 @@
-// The list of classes: choosing a brush, and sharing or forgetting an added class.
+// The list of classes: choosing a brush and its colour in the picture, and sharing or forgetting an added class.
 
 import { $, element } from "./dom.js";
+import { UNLABELLED } from "./drawing.js";
+import { swatchesFor } from "./swatches.js";
 
-const UNKNOWN = [70, 70, 70];
-// By row. Far enough apart that a class which is added stands out from those around it.
-const COLOURS =
-  "000000 8ecaf5 c98f65 ffd84d 5d6679 b9c0cc 3f9b5a e5484d 7a5230 2f55c8 ff9330 f7a8d0 " +
-  "b44be0 19c2b0 b5e03a 8c1d4f f5eedc 0d5c63 9d8df1 8a8a1c ff3fa4 a8f0cf 3b1f78 ffc7a1";
-
-function colourOfRow(row) {
-  const hex = COLOURS.split(" ")[row];
-  if (hex) return [0, 2, 4].map((start) => parseInt(hex.slice(start, start + 2), 16));
-  // Irrational strides keep neighbouring rows far apart.
-  return [0.8192, 0.671, 0.5497].map((stride) => 40 + Math.floor(((row * stride) % 1) * 215));
-}
+// Near enough to the server's `class_key`, which also folds letters such as ß.
+const keyOf = (name) => name.toUpperCase().toLowerCase();
 
 export class Palette {
   classes = [];
   chosen = null;
-  #colours = new Map();
+  colours = new Map(); // "#rrggbb" by name, for the classes whose colour in the picture was chosen.
+  #onPhoto = false;
+  #byKey = new Map();
+  #swatches = new Map();
 
-  constructor(actions) {
-    this.actions = actions;
+  // `actions` has pack(name), forget(name), chose() and recoloured(). `stored` keeps the swatches.
+  constructor(stored, actions) {
+    Object.assign(this, { stored, actions });
     $("search").oninput = () => this.#show();
-    $("search").onkeydown = ({ key }) => {
-      if (key === "Enter") this.chooseShown(0);
-      if (key !== "Enter" && key !== "Escape") return;
-      Object.assign($("search"), { value: "" }).blur();
+    $("search").onkeydown = (event) => {
+      if (event.key !== "Enter" && event.key !== "Escape") return;
+      if (event.key === "Enter") this.chooseShown(0);
+      event.stopPropagation();
+      $("search").value = "";
+      $("stage").focus();
       this.#show();
     };
+    $("colour").oninput = () => this.#recolour($("colour").value);
+    $("any-colour").onclick = () => this.#recolour(null);
   }
 
   // Returns whether anything differs from before.
   update(classes) {
     if (JSON.stringify(classes) === JSON.stringify(this.classes)) return false;
     this.classes = classes;
-    this.#colours = new Map(classes.map(({ name }, row) => [name.toLowerCase(), colourOfRow(row)]));
-    if (!classes.some(({ name }) => name === this.chosen)) this.chosen = (classes[1] ?? classes[0]).name;
+    this.#byKey = new Map(classes.map((info) => [keyOf(info.name), info]));
+    this.#swatches = swatchesFor([...this.#byKey.keys()], new Map(this.stored.read() ?? this.#swatches));
+    this.stored.write([...this.#swatches]);
+    this.chosen = (this.find(this.chosen ?? "") ?? classes[1] ?? classes[0]).name;
     this.#show();
     return true;
   }
 
-  colourOf = (name) => this.#colours.get(name.toLowerCase()) ?? UNKNOWN;
+  find(name) { return this.#byKey.get(keyOf(name)); }
 
-  // Added classes first, where they are easy to find, and "unlabelled" last.
+  swatchOf = (name) => this.#swatches.get(keyOf(name));
+
+  titleOf(name) { return this.#onPhoto && name === UNLABELLED ? "the photo" : name; }
+
+  set onPhoto(value) {
+    if (value === this.#onPhoto) return;
+    this.#onPhoto = value;
+    this.#show();
+  }
+
+  setColours(colours) {
+    this.colours = new Map(Object.entries(colours));
+    this.#showChoices();
+  }
+
+  #recolour(colour) {
+    if (colour) this.colours.set(this.chosen, colour);
+    else this.colours.delete(this.chosen);
+    this.#showChoices();
+    this.actions.recoloured();
+  }
+
+  // Added classes first, where they are easy to find. "unlabelled" is last, but on a photo it is the eraser.
   get #shown() {
-    const [blank, ...rest] = this.classes, wanted = $("search").value.trim().toLowerCase();
-    const ordered = [...rest.filter(({ added }) => added), ...rest.filter(({ added }) => !added), blank];
-    return ordered.filter(({ name }) => name.toLowerCase().includes(wanted));
+    const [blank, ...rest] = this.classes;
+    const named = [...rest.filter(({ added }) => added), ...rest.filter(({ added }) => !added)];
+    const ordered = this.#onPhoto ? [blank, ...named] : [...named, blank];
+    const wanted = keyOf($("search").value.trim());
+    return ordered.filter(({ name }) => keyOf(this.titleOf(name)).includes(wanted));
   }
 
   choose(name) {
-    this.chosen = this.classes.find((info) => info.name.toLowerCase() === name.toLowerCase())?.name ?? this.chosen;
-    for (const button of $("palette").querySelectorAll(".brush")) button.ariaPressed = button.value === this.chosen;
-    $("palette").querySelector("[aria-pressed=true]")?.scrollIntoView({ block: "nearest", container: "nearest" });
+    this.chosen = this.find(name)?.name ?? this.chosen;
+    this.#showChoices();
+    $("palette").querySelector("[aria-pressed=true]")?.scrollIntoView({ block: "nearest", inline: "nearest", container: "nearest" });
+    this.actions.chose();
   }
 
   chooseShown(place) {
     if (this.#shown[place]) this.choose(this.#shown[place].name);
   }
 
-  #item({ name, added, seen, donor, learning }, place) {
+  #item({ name, added, seen, donor, learning, unsaved }, place) {
     const swatch = element("span", { className: "swatch" });
-    swatch.style.background = `rgb(${this.colourOf(name)})`;
-    const untrained = !seen && name !== "unlabelled";
-    const note = learning ? "learning" : untrained ? "untrained" : place < 9 ? place + 1 : "";
+    swatch.style.background = `rgb(${this.swatchOf(name)})`;
+    const untrained = !seen && name !== UNLABELLED;
+    const status = learning ? "learning" : unsaved ? "not saved" : untrained ? "untrained" : "";
     const brush = element(
       "button",
       { className: "brush", value: name, title: donor ? `${name}, which began as ${donor}` : name, onclick: () => this.choose(name) },
       swatch,
-      element("span", { className: "name" }, name),
-      element("small", { ariaHidden: true }, note),
+      element("span", { className: "name" }, this.titleOf(name)),
+      element("span", { className: "tint", title: "Its colour in the picture" }),
+      status ? element("small", {}, status) : element("small", { className: "key", ariaHidden: true }, place < 9 ? place + 1 : ""),
     );
-    brush.ariaPressed = name === this.chosen;
     const action = (sign, title, act) => element("button", { className: "action", title, ariaLabel: title, onclick: () => act(name) }, sign);
     const actions = [action("↓", `Download ${name} as a pack`, this.actions.pack), action("×", `Forget ${name}`, this.actions.forget)];
     return element("li", {}, brush, ...(added && !learning ? actions : []));
@@ -81,5 +108,22 @@ export class Palette {
   #show() {
     const items = this.#shown.map((info, place) => this.#item(info, place));
     $("palette").replaceChildren(...(items.length ? items : [element("li", { className: "quiet" }, "No class has that name.")]));
+    this.#showChoices();
+  }
+
+  #showChoices() {
+    for (const button of $("palette").querySelectorAll(".brush")) {
+      const tint = button.querySelector(".tint");
+      button.ariaPressed = button.value === this.chosen;
+      tint.hidden = !this.colours.has(button.value);
+      tint.style.background = this.colours.get(button.value) ?? "";
+    }
+    const usual = this.find(this.chosen)?.usual_colour;
+    const colour = this.colours.get(this.chosen);
+    $("colouring").hidden = !usual;
+    $("colour").disabled = this.chosen === UNLABELLED;
+    $("colour").value = colour ?? usual ?? "#000000";
+    $("colour").ariaLabel = $("colour").title = `The colour of ${this.chosen} in the picture`;
+    $("any-colour").ariaPressed = !colour;
   }
 }
