@@ -205,6 +205,8 @@ class Session:
         with self._lock:
             model = self.painting_model
             lesson = self.lesson
+            # Only a styled base records how much of its data each class covered.
+            areas = dict(enumerate(map(float, model.d_variables.get("areas", ()))))
             classes = [
                 {
                     "name": info.name,
@@ -214,6 +216,7 @@ class Session:
                     "learning": row >= len(self.model.classes),
                     "in_file": info.name in self._file_classes,
                     "unsaved": self._unsaved.get(info.name),
+                    "area": areas.get(row, 0),
                     "usual_colour": _usual_colour(model, row),
                 }
                 for row, info in enumerate(model.class_info)

@@ -8,49 +8,10 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import filit_jax
-from filit_jax.readers.reading import read_label_maps
 from tests import tiny
+from tests.studio.gestures import at, downloaded, drag, give, saved_names, shown
 
 NAME = '<img src=x onerror="throw 1"> snow'
-
-
-def at(page, x, y, canvas="#overlay"):
-    box = page.locator(canvas).bounding_box()
-    return box["x"] + x * box["width"], box["y"] + y * box["height"]
-
-
-def drag(page, *points, canvas="#overlay"):
-    page.mouse.move(*at(page, *points[0], canvas))
-    page.mouse.down()
-    for point in points[1:]:
-        page.mouse.move(*at(page, *point, canvas), steps=2)
-    page.mouse.up()
-
-
-def downloaded(page, selector, path):
-    with page.expect_download() as download:
-        page.click(selector)
-    download.value.save_as(path)
-    return path
-
-
-def give(page, selector, files):
-    with page.expect_file_chooser() as chooser:
-        page.click(selector)
-    chooser.value.set_files(files)
-
-
-def saved_names(page, folder):
-    """The drawing as it is saved: an array of class names."""
-    maps = read_label_maps(
-        downloaded(page, "#save-map", folder / f"{len(list(folder.iterdir()))}.zip")
-    )
-    return np.array(maps.classes)[maps.maps[0].labels()]
-
-
-def shown(page):
-    page.wait_for_selector("#picture[aria-busy=false]")
-    return page.evaluate("document.getElementById('picture').toDataURL()")
 
 
 def test_painting_writes_exact_classes_and_survives_undo_and_a_reload(page, studio, base, tmp_path):
@@ -60,7 +21,7 @@ def test_painting_writes_exact_classes_and_survives_undo_and_a_reload(page, stud
     page.keyboard.press("/")
     page.keyboard.type("BRI\n")
     drag(page, (0.1, 0.5), (0.9, 0.5))
-    stroke = saved_names(page, tmp_path)
+    stroke = saved_names(page)
     assert stroke.shape == (32, 42) and set(stroke.ravel()) == {"sky", "brick"}
     assert (stroke[15:17, 5:37] == "brick").all() and (stroke[:13] == "sky").all()
     assert shown(page) != plain
@@ -76,7 +37,7 @@ def test_painting_writes_exact_classes_and_survives_undo_and_a_reload(page, stud
         page.touchscreen.tap(*at(page, x, y))
     expected = np.full((32, 42), "sky", object)
     expected[8:24, 14:28] = "grass"
-    np.testing.assert_array_equal(saved_names(page, tmp_path), expected)
+    np.testing.assert_array_equal(saved_names(page), expected)
     page.keyboard.press("3")
     page.keyboard.press("b")
     drag(page, (0.1, 0.5), (0.9, 0.5))
@@ -85,19 +46,19 @@ def test_painting_writes_exact_classes_and_survives_undo_and_a_reload(page, stud
     expected[8:16, 14:28] = expected[stroke == "brick"] = "brick"
     page.click("#variations button >> nth=2")
     page.reload()
-    np.testing.assert_array_equal(saved_names(page, tmp_path), expected)
+    np.testing.assert_array_equal(saved_names(page), expected)
 
     # The saved picture is the one that the command draws of the saved map.
     archive = downloaded(page, "#save-map", tmp_path / "drawing.zip")
     filit_jax.save(base, tmp_path / "model")
     tiny.filit("generate", tmp_path / "model", archive, "--seed", 3, "--out", tmp_path / "out")
     picture = downloaded(page, "#save-picture", tmp_path / "picture.png")
-    assert picture.read_bytes() == (tmp_path / "out/drawing.png").read_bytes()
+    np.testing.assert_array_equal(Image.open(picture), Image.open(tmp_path / "out/drawing.png"))
     page.click("#clear")
-    with page.expect_response("**/api/open"):
-        give(page, "#open", archive)
-    page.wait_for_timeout(100)
-    np.testing.assert_array_equal(saved_names(page, tmp_path), expected)
+    page.fill("#seed", "8")
+    give(page, "#open", archive)
+    expect(page.locator("#seed")).to_have_value("3")
+    np.testing.assert_array_equal(saved_names(page), expected)
 
 
 def test_a_class_is_taught_painted_shared_and_forgotten(page, studio, base, tmp_path):
@@ -119,7 +80,10 @@ def test_a_class_is_taught_painted_shared_and_forgotten(page, studio, base, tmp_
     drag(page, (0.12, 0.27), (0.48, 0.27), (0.48, 0.73), (0.12, 0.73), canvas="#photo")
     page.fill("#name", "Sky")
     page.click("#learn")
-    page.wait_for_selector("#teacher-error:has-text('already has')")
+    expect(page.locator("#teacher-error")).to_have_text(
+        "The model already has 'Sky', and never changes a class. "
+        "Give it a new name, such as 'Sky/new'."
+    )
 
     # A long lesson: painting goes on meanwhile, and it can be cancelled.
     studio.config.learn.steps = 10**6
@@ -141,10 +105,11 @@ def test_a_class_is_taught_painted_shared_and_forgotten(page, studio, base, tmp_
     page.click("#teach")
     page.click("#learn")
     page.wait_for_selector("#toast:has-text('Learned')")
+    expect(page.locator("#photos button")).to_have_count(0)
     drag(page, (0.2, 0.5), (0.8, 0.5))
     page.reload()
     assert page.locator(".brush .name").first.text_content() == NAME
-    assert NAME in saved_names(page, tmp_path)
+    assert NAME in saved_names(page)
     painted = shown(page)
     assert painted != before
     pack = downloaded(page, ".action >> nth=0", tmp_path / "pack.safetensors")

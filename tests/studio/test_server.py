@@ -9,9 +9,14 @@ import pytest
 import requests
 from fastapi import Response
 
+import filit_jax
 from filit_jax.errors import FilitError
+from filit_jax.pretrained import MODELS
+from filit_jax.studio.advice import for_page
 from filit_jax.studio.drawings import Drawing
 from filit_jax.studio.server import DrawQueue, serving
+from filit_jax.studio.session import Session
+from tests import tiny
 
 DRAWING = {"width": 2, "height": 1, "names": ["sky"], "values": [0], "lengths": [2]}
 
@@ -105,3 +110,25 @@ def test_a_drawing_goes_by_names():
     np.testing.assert_array_equal(
         drawing.rows(["unlabelled", "b", "a"]), np.array([0, 2, 0, 1])[labels]
     )
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("a: in the way. Give it another name, or replace it with --force.", None),
+        ("a: in the way. Give it another name.\n`filit check` lists this and 2 errors.", None),
+        ("a: in the way. See it, with `filit check --out sheet.png`. Give it another name.", None),
+        ("--class: a class has no name.", "The new name: a class has no name."),
+        ("my --best photo.jpg: is damaged.", "my --best photo.jpg: is damaged."),
+    ],
+)
+def test_advice_for_the_command_line_is_left_out(message, expected):
+    assert for_page(message) == (expected or "a: in the way. Give it another name.")
+
+
+def test_the_command_opens_the_first_shipped_model_by_default(tmp_path, monkeypatch):
+    opened = []
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Session, "teach_forever", lambda session: opened.append(session.model))
+    tiny.filit("paint", "--port", 0)
+    assert opened[0].base_hash == filit_jax.load(next(iter(MODELS))).base_hash

@@ -36,9 +36,9 @@ export class Palette {
     if (JSON.stringify(classes) === JSON.stringify(this.classes)) return false;
     this.classes = classes;
     this.#byKey = new Map(classes.map((info) => [keyOf(info.name), info]));
-    this.#swatches = swatchesFor([...this.#byKey.keys()], new Map(this.stored.read() ?? this.#swatches));
+    this.#swatches = swatchesFor(this.#byKey, new Map(this.stored.read() ?? this.#swatches));
     this.stored.write([...this.#swatches]);
-    this.chosen = (this.find(this.chosen ?? "") ?? classes[1] ?? classes[0]).name;
+    this.chosen = (this.find(this.chosen ?? "") ?? this.#ordered[0]).name;
     this.#show();
     return true;
   }
@@ -67,13 +67,16 @@ export class Palette {
     this.actions.recoloured();
   }
 
-  // Added classes first, where they are easy to find. "unlabelled" is last, but on a photo it is the eraser.
-  get #shown() {
+  // Added classes first, then the commonest. "unlabelled" is last, but on a photo it is the eraser.
+  get #ordered() {
     const [blank, ...rest] = this.classes;
-    const named = [...rest.filter(({ added }) => added), ...rest.filter(({ added }) => !added)];
-    const ordered = this.#onPhoto ? [blank, ...named] : [...named, blank];
+    rest.sort((a, b) => b.added - a.added || b.area - a.area);
+    return this.#onPhoto ? [blank, ...rest] : [...rest, blank];
+  }
+
+  get #shown() {
     const wanted = keyOf($("search").value.trim());
-    return ordered.filter(({ name }) => keyOf(this.titleOf(name)).includes(wanted));
+    return this.#ordered.filter(({ name }) => keyOf(this.titleOf(name)).includes(wanted));
   }
 
   choose(name) {

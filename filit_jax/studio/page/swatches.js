@@ -10,6 +10,7 @@ const SPARE = (
   "ff3fa4 ff9330 b44be0 f5eedc ffd84d 8c1d4f a8f0cf 3b1f78 f7a8d0 0d5c63 8a8a1c ffc7a1 " +
   "9d8df1 19c2b0 2f55c8 e5484d 3f9b5a 7a5230 b5e03a 8ecaf5"
 ).split(" ");
+const BRIGHTEST = 4; // The first few are left for added classes, which then stand out.
 
 function spare(index) {
   if (index < SPARE.length) return rgb(SPARE[index]);
@@ -17,8 +18,9 @@ function spare(index) {
   return [0.8191725, 0.6710436, 0.5497005].map((stride) => 40 + Math.floor(((index * stride) % 1) * 215));
 }
 
-// Returns a Map from each name to [r, g, b]. `earlier` is the last such Map.
-export function swatchesFor(names, earlier) {
+// Maps each name of the Map `classes` to [r, g, b]. `earlier` is the last result.
+export function swatchesFor(classes, earlier) {
+  const names = [...classes.keys()];
   const swatches = new Map();
   const used = new Set();
   const give = (name, colour) => {
@@ -28,7 +30,9 @@ export function swatchesFor(names, earlier) {
   };
   for (const name of names) if (earlier.has(name)) give(name, earlier.get(name));
   for (const name of names) if (NATURAL.has(name)) give(name, rgb(NATURAL.get(name)));
-  let index = 0;
-  for (const name of names) while (!swatches.has(name)) give(name, spare(index++));
+  const next = { added: 0, base: BRIGHTEST };
+  for (const [name, { added }] of classes) {
+    while (!swatches.has(name)) give(name, spare(added ? next.added++ : next.base++));
+  }
   return swatches;
 }
