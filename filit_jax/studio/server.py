@@ -19,6 +19,7 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from PIL import Image
 
+from filit_jax.api.photos import draw_onto
 from filit_jax.data.classes import rows_by_name
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.scale import resize_labels
@@ -27,6 +28,7 @@ from filit_jax.model import file, packs
 from filit_jax.readers.images import IMAGE_SUFFIXES
 from filit_jax.studio import guard, saved_files
 from filit_jax.studio.advice import for_page
+from filit_jax.studio.backdrops import Backdrops, UnknownBackdrop
 from filit_jax.studio.drawings import LARGEST_SEED, NAME, Drawing, Work
 from filit_jax.studio.session import Session
 from filit_jax.studio.uploads import MOST_PHOTOS, Upload, shrunk
@@ -77,6 +79,7 @@ def _download(save: Callable[[Any, Path], None], content: Any) -> Response:
 
 def _painting_routes(app: FastAPI, session: Session) -> None:
     requests = DrawQueue()
+    backdrops = Backdrops(session.config.perceptual.weights)
 
     @app.get("/api/state")
     def state() -> dict[str, Any]:
@@ -90,6 +93,12 @@ def _painting_routes(app: FastAPI, session: Session) -> None:
         model = session.painting_model
         rows = work.rows(model.classes)
         colours = work.colours_for(model)
+        if work.photo:
+            backdrop = backdrops[work.photo]
+            photo = backdrop.photo if full_size else backdrop.small
+            return draw_onto(
+                model, photo, backdrop.labels, rows, work.seed, name=NAME, colours=colours
+            )
         if not full_size:  # The page enlarges it.
             rows = resize_labels(rows, model.scale.shape(*rows.shape))
         return model.generate(rows, work.seed, name=NAME, colours=colours)
@@ -113,6 +122,14 @@ def _painting_routes(app: FastAPI, session: Session) -> None:
         with Upload(files).reading() as path:
             drawing, settings = saved_files.open_map(path)
         return {"drawing": drawing, "settings": settings}
+
+    @app.post("/api/backdrop")
+    def open_photo(files: list[UploadFile]) -> dict[str, Any]:
+        model = session.model
+        backdrop = backdrops.open(model, Upload(files).photo())
+        height, width = backdrop.small.shape[:2]
+        regions = Drawing.of(resize_labels(backdrop.labels, (height, width)), model.classes)
+        return {"id": backdrop.id, "regions": regions}
 
     @app.post("/api/view")
     def view(files: list[UploadFile]) -> Response:
@@ -202,7 +219,8 @@ def make_app(session: Session) -> FastAPI:
         if isinstance(error, RequestValidationError):  # FastAPI's would echo the whole input.
             first = error.errors()[0]
             return JSONResponse({"detail": f"{first['loc'][-1]}: {first['msg']}."}, 422)
-        return JSONResponse({"detail": for_page(error)}, 400)
+        status = 410 if isinstance(error, UnknownBackdrop) else 400
+        return JSONResponse({"detail": for_page(error)}, status)
 
     app = FastAPI(openapi_url=None)
     for kind in (FilitError, RequestValidationError):

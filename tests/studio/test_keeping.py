@@ -1,4 +1,4 @@
-"""Nothing is lost to a restart, another tab, a cancelled lesson or a folder that cannot be written."""
+"""Nothing is lost to a restart, another tab, a cancelled lesson or an unwritable folder."""
 
 import os
 import threading

@@ -92,11 +92,17 @@ def test_a_class_is_taught_painted_shared_and_forgotten(page, studio, base, tmp_
     page.wait_for_selector("#lesson-preview:visible")
     shot = studio.session.lesson.example
     assert shot.photo[shot.labels == 4].mean() > 220
-    page.keyboard.press("3")
+    page.click(".brush[value=brick]")
     drag(page, (0.2, 0.2), (0.8, 0.2))
     assert shown(page) != before
     page.keyboard.press("Control+z")
     assert shown(page) == before
+    # The new brush's picture follows the lesson by itself.
+    page.click(".brush >> nth=0")
+    drag(page, (0.2, 0.2), (0.8, 0.2))
+    changed = "(early) => document.getElementById('picture').toDataURL() !== early"
+    page.wait_for_function(changed, arg=shown(page), polling=100)
+    page.keyboard.press("Control+z")
     page.click("#cancel")
     page.wait_for_selector("#teach:visible")
     expect(page.locator(".brush")).to_have_count(4)

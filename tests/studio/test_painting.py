@@ -34,7 +34,7 @@ def test_polygons_reach_the_edge_may_be_thin_and_undo_by_corners(page, studio):
     expected[:8] = "brick"
     np.testing.assert_array_equal(saved_names(page), expected)
 
-    # Half a pixel of the map wide, so that its last corner lies 6 pixels of the screen from its first.
+    # Half a pixel of the map wide: its last corner lies 6 pixels of the screen from its first.
     left, right = 20.25 / 42, 20.75 / 42
     click(page, (left, 12 / 32), (left, 24 / 32), (right, 24 / 32), (right, 12 / 32))
     page.click("#finish")

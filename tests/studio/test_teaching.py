@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import tiny
-from tests.studio.gestures import click, drag, drop, encoded, give, visit
+from tests.studio.gestures import at, click, drag, drop, encoded, give, visit
 
 PHOTO = np.full((60, 80, 3), 90, np.uint8)
 
@@ -98,6 +98,16 @@ def test_outlines_outlive_a_reload_another_lesson_and_a_slip(page, studio):
     drag(page, (0.45, 0.45), (0.55, 0.45), (0.55, 0.55), canvas="#photo")
     (small,) = outlines(page)
     np.testing.assert_allclose([small.min(0), small.max(0)], [[0.45] * 2, [0.55] * 2], atol=0.003)
+
+    # Two fingers zoom, and draw nothing.
+    x, y = at(page, 0.5, 0.5, "#photo")
+    touch = page.context.new_cdp_session(page)
+    for kind, gaps in (("Start", [-90]), ("Start", [-90, 90]), ("Move", [-45, 45]), ("End", [])):
+        fingers = [{"id": n, "x": x + gap, "y": y} for n, gap in enumerate(gaps)]
+        touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": fingers})
+    zoomed = page.locator("#photo").bounding_box()["width"]
+    assert zoomed == pytest.approx(width * 1.5**3 / 2, rel=0.05)
+    expect(page.locator("#outlines polyline")).to_have_count(0)
 
     page.once("dialog", lambda dialog: dialog.accept())
     page.click("#remove-photo")

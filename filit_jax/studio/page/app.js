@@ -1,10 +1,11 @@
 // Joins the parts of the page, and keeps it in step with the server and with the browser's storage.
 
 import { get, limits, post, upload } from "./api.js";
+import { Backdrops } from "./backdrops.js";
 import { $, dispatchKey, element, isTyping } from "./dom.js";
 import { Drawing, UNLABELLED } from "./drawing.js";
 import { Easel } from "./easel.js";
-import { chooseFiles, download, droppedFiles, isAnnotation, isPack, takeEach } from "./files.js";
+import { chooseFiles, download, droppedFiles, isAnnotation, isPack, isPhoto, takeEach } from "./files.js";
 import { LessonPanel } from "./lesson.js";
 import { fail, notice, toast } from "./notices.js";
 import { Palette } from "./palette.js";
@@ -24,7 +25,8 @@ Object.assign(limits, first.limits);
 const stored = new Stored(first.base);
 const drawing = new Drawing(stored.read()?.drawing ?? Object.values(firstLayouts)[0]);
 const palette = new Palette(new Stored(`swatches ${first.base}`), { pack: savePack, forget, chose: showMissing, recoloured: changed });
-const easel = new Easel(drawing, palette, changed);
+const backdrops = new Backdrops();
+const easel = new Easel(drawing, palette, backdrops, changed);
 const pictures = new Pictures(requestPicture, changed);
 const lessonPanel = new LessonPanel(palette);
 const teacher = new Teacher((lesson) => {
@@ -68,6 +70,8 @@ function followOtherTab(work) {
 
 function show() {
   document.body.style.setProperty("--aspect", drawing.width / drawing.height);
+  palette.onPhoto = drawing.photo !== "";
+  backdrops.show(drawing.photo);
   drawing.paint($("map"), palette.swatchOf);
   easel.hover();
   showMissing();
@@ -90,7 +94,8 @@ function requestPicture(path, seed) {
   const missing = missingClasses();
   const drawn = missing.length ? new Drawing(drawing.snapshot()) : drawing;
   if (missing.length) drawn.lift(missing);
-  return post(path, { ...drawn.encode(), ...settings(), seed });
+  const work = { ...drawn.encode(), ...settings(), seed };
+  return backdrops.using(work.photo, () => post(path, work));
 }
 
 function showLayouts(layouts) {
@@ -104,8 +109,18 @@ function showLayouts(layouts) {
 
 async function openMap(files) {
   const opened = await (await upload("open", files)).json();
+  const wanted = opened.settings?.photo;
+  const photo = wanted && (await backdrops.find(wanted)) ? wanted : "";
+  if (wanted && !photo) fail("This map was painted on a photo. Open that photo, and then the map again.");
   if (opened.settings) useSettings(opened.settings);
-  easel.edit(() => drawing.load(opened.drawing));
+  easel.edit(() => drawing.load({ ...opened.drawing, photo }));
+}
+
+async function openPhoto([file]) {
+  toast(`Opening ${file[0]}…`);
+  const blank = await backdrops.open(file);
+  easel.edit(() => drawing.load(blank));
+  toast("Paint on the photo. All else in it stays as it is.");
 }
 
 // The classes
@@ -167,6 +182,7 @@ const clicks = {
   redo: () => easel.redo(),
   clear: () => easel.edit((_, name) => drawing.clear(drawing.photo ? UNLABELLED : name)),
   open: async () => openMap(await chooseFiles({ multiple: true })),
+  "open-photo": async () => openPhoto(await chooseFiles({ accept: ["image/*", ...limits.photo_suffixes].join() })),
   "save-map": async () => download(await post("map", { ...drawing.encode(), ...settings() }), "drawing.zip"),
   "save-picture": async ({ seed } = pictures) => download(await requestPicture("picture", seed), `picture-seed-${seed}.png`),
   "save-model": saveModel,
@@ -205,13 +221,14 @@ addEventListener("keydown", (event) => {
 addEventListener("dragover", (event) => event.preventDefault());
 addEventListener("drop", async (event) => {
   event.preventDefault();
-  const onMap = event.target.closest("#stage");
+  const onMap = event.target.closest("#stage, #result");
   const files = await droppedFiles(event.dataTransfer);
   const others = files.filter((file) => !isPack(file));
   if (files.some(isPack)) await addPacks(files.filter(isPack));
   if (!others.length) return;
   // A label map comes as one file, or as two with its class list.
   if (onMap && others.length <= 2 && others.some(isAnnotation)) await openMap(others);
+  else if (onMap && others.length === 1 && isPhoto(others[0])) await openPhoto(others);
   else await teacher.take(others);
 });
 addEventListener("pagehide", storeChanges);

@@ -140,13 +140,16 @@ export class Drawing {
     }
   }
 
-  fill(point, name) {
+  // On the bare photo it stops at the edges of `regions`, a Drawing of what the photo shows.
+  fill(point, name, regions) {
     const value = this.#value(name);
-    const waiting = [this.#place(point)];
-    const old = this.pixels[waiting[0]];
-    while (old !== value && waiting.length) {
+    const start = this.#place(point);
+    const old = this.pixels[start];
+    const bounds = this.names[old] === UNLABELLED ? regions?.pixels : undefined;
+    const waiting = old === value ? [] : [start];
+    while (waiting.length) {
       const place = waiting.pop();
-      if (this.pixels[place] !== old) continue;
+      if (this.pixels[place] !== old || bounds?.[place] !== bounds?.[start]) continue;
       this.#set(place, value);
       waiting.push(...this.#neighbours(place));
     }

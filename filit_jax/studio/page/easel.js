@@ -9,8 +9,8 @@ export class Easel {
   #corners = [];
   #undoneCorners = [];
 
-  constructor(drawing, palette, changed) {
-    Object.assign(this, { drawing, palette, changed });
+  constructor(drawing, palette, backdrops, changed) {
+    Object.assign(this, { drawing, palette, backdrops, changed });
     this.surface = new Surface($("stage"), $("overlay"), this);
     for (const button of document.querySelectorAll("[data-tool]")) button.onclick = () => this.use(button.dataset.tool);
     $("finish").onclick = () => this.closePolygon();
@@ -72,7 +72,7 @@ export class Easel {
     const tool = event.altKey ? "pick" : this.#tool;
     this.#stroking = tool === "brush";
     if (tool === "pick") this.palette.choose(this.drawing.nameAt(point));
-    if (tool === "fill") this.edit((drawing, name) => drawing.fill(point, name));
+    if (tool === "fill") this.edit((drawing, name) => drawing.fill(point, name, this.backdrops.regions));
     if (tool === "brush") this.edit((drawing, name) => drawing.line(point, point, this.#radius, name));
     if (tool !== "polygon") return;
     const corner = this.surface.snapped(point);

@@ -51,7 +51,7 @@ export class LessonPanel {
 
   #showProgress({ names, step, steps, seconds_left }) {
     const left = seconds_left > 90 ? `${Math.round(seconds_left / 60)} min` : `${Math.round(seconds_left)} s`;
-    const starting = this.palette.find(names[0]) ? "Paint with it now" : "Getting ready…";
+    const starting = this.palette.find(names[0]) ? "Try it now" : "Getting ready…";
     $("lesson-title").textContent = `Learning ${names.join(", ")}`;
     $("lesson-note").textContent = seconds_left === null ? starting : `${left} left`;
     if (step) $("lesson-bar").value = step / steps;

@@ -47,7 +47,7 @@ export class Palette {
 
   swatchOf = (name) => this.#swatches.get(keyOf(name));
 
-  titleOf(name) { return this.#onPhoto && name === UNLABELLED ? "the photo" : name; }
+  titleOf(name) { return this.#onPhoto && name === UNLABELLED ? "photo (eraser)" : name; }
 
   set onPhoto(value) {
     if (value === this.#onPhoto) return;
