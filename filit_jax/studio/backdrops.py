@@ -48,7 +48,7 @@ class Backdrops:
     def open(self, model: Model, photo: np.ndarray) -> Backdrop:
         """Labels a uint8 [H, W, 3] photo, and holds it."""
         digest = hashlib.sha256(str(photo.shape).encode())
-        digest.update(np.ascontiguousarray(photo))
+        digest.update(photo.tobytes())
         labels = label_photo(model, photo, self._perceptual_source)
         backdrop = Backdrop(digest.hexdigest(), photo, shrunk(photo, _PAINTING_SIDE), labels)
         with self._lock:

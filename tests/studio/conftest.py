@@ -3,10 +3,13 @@ import threading
 import urllib.parse
 
 import pytest
+from playwright.sync_api import expect
 
 from filit_jax.studio.server import serving
 from filit_jax.studio.session import Session
 from tests import tiny
+
+expect.set_options(timeout=90_000)  # As the `page` fixture's, for a busy machine.
 
 
 class Studio:

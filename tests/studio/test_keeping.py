@@ -134,9 +134,7 @@ def test_a_brush_paints_before_its_first_step_and_can_be_lifted_off(page, styled
     before = shown(page)
     names = saved_names(page)
     styled_studio.session.begin(tiny.blocks("snow"), {"snow": "snow"})
-    expect(page.locator(".brush[value=snow]")).to_have_attribute(
-        "aria-pressed", "true", timeout=90_000
-    )
+    expect(page.locator(".brush[value=snow]")).to_have_attribute("aria-pressed", "true")
     page.fill("#size", "40")
     paint(page, "snow")
     assert shown(page) != before and styled_studio.session.lesson.step == 0
@@ -164,7 +162,7 @@ def test_good_packs_load_beside_bad_ones_and_a_failed_save_stays_in_sight(page, 
     visit(page, studio)
     drop(page, files)
     refusals = page.locator(".notice:has-text('cut.safetensors: cut short')")
-    expect(refusals).to_contain_text("moss.safetensors: The model already has", timeout=90_000)
+    expect(refusals).to_contain_text("moss.safetensors: The model already has")
     page.reload()
     page.wait_for_selector(".notice:has-text('rust could not be saved')")
     expect(page.locator(".brush[value=rust]")).to_contain_text("not saved")
