@@ -11,12 +11,16 @@ import jax
 # On a CPU a drawing program holds some 200 memory maps, and Linux allows a process 65,530.
 MAX_PROGRAMS = 16
 
+# Left alone, XLA times several GPU kernels and keeps the fastest. Two processes can choose
+# differently, and their pictures then differ in the last bit.
+REPEATABLE_ON_GPU = {"xla_gpu_deterministic_ops": True, "xla_gpu_autotune_level": 0}
+
 
 def bounded_jit(function: Callable[..., Any], static: int) -> Callable[..., Any]:
     """Compiles `function` as `jax.jit` does, but keeps only the `MAX_PROGRAMS` last used.
 
     It is for functions whose shapes come from users' pictures. The first `static` arguments are
-    compiled in, and the others are pytrees of arrays.
+    compiled in, and the others are pytrees of arrays. Every process compiles the same program.
     """
 
     @functools.lru_cache(maxsize=MAX_PROGRAMS)
@@ -26,7 +30,8 @@ def bounded_jit(function: Callable[..., Any], static: int) -> Callable[..., Any]
             return function(*constants, *arrays)
 
         specialised.__name__ = function.__name__
-        return jax.jit(specialised)
+        on_gpu = jax.default_backend() == "gpu"
+        return jax.jit(specialised, compiler_options=REPEATABLE_ON_GPU if on_gpu else None)
 
     def call(*arguments: Any) -> Any:
         constants, arrays = arguments[:static], arguments[static:]

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 
 from filit_jax.nets import initial, modulation
-from filit_jax.nets.layers import Conv, batch_norm, class_table, leaky_relu, subsample
+from filit_jax.nets.layers import Conv, batch_norm, class_table, leaky_relu, per_picture, subsample
 from filit_jax.nets.network import LabelToImage, Mode
 from filit_jax.nets.ops import windows
 
@@ -141,6 +141,7 @@ class ResidualBlock(nn.Module):
     def __call__(
         self, x: jax.Array, labels: jax.Array, positions: jax.Array, noise: jax.Array
     ) -> jax.Array:
+        ops = self.mode.ops
         channels = x.shape[-1]
         noise_scale = self.param("noise_scale", nn.initializers.zeros, (channels,))
         x += (noise * noise_scale).astype(x.dtype)
@@ -148,12 +149,13 @@ class ResidualBlock(nn.Module):
 
         first = self.basic_block(min(channels, self.features), name="first")
         second = self.basic_block(self.features, name="second")
-        h = first(normalised, labels, positions)
-        h = second(batch_norm(self.mode, "second_statistics")(h), labels, positions)
+        h = per_picture(first, ops, normalised, labels, positions)
+        h = batch_norm(self.mode, "second_statistics")(h)
+        h = per_picture(second, ops, h, labels, positions)
 
         if channels != self.features:
-            x = self.norm(name="shortcut_norm")(normalised, labels, positions)
-        return h + Conv(self.features, 1, self.mode.ops, use_bias=False, name="shortcut")(x)
+            x = per_picture(self.norm(name="shortcut_norm"), ops, normalised, labels, positions)
+        return h + Conv(self.features, 1, ops, use_bias=False, name="shortcut")(x)
 
 
 class Generator(LabelToImage):

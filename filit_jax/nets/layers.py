@@ -26,6 +26,23 @@ def subsample(x: jax.Array, stride: int) -> jax.Array:
     return jax.lax.slice(x, start, x.shape, [1, stride, stride] + [1] * (x.ndim - 3))
 
 
+def per_picture(layer: nn.Module, ops: Ops, *inputs: jax.Array) -> jax.Array:
+    """Returns `layer(*inputs)`, for a layer that treats each picture on its own.
+
+    With `ops.remat` and `ops.micro_batch`, it runs on a few pictures at a time, forwards and
+    backwards, and keeps none of its inner features.
+    """
+    batch_size = len(inputs[0])
+    size = ops.micro_batch_size(batch_size)
+    if not ops.remat or size == batch_size or layer.is_initializing():
+        return layer(*inputs)
+    module, variables = layer.unbind()
+    micro_batches = [x.reshape(-1, size, *x.shape[1:]) for x in inputs]
+    apply = jax.checkpoint(lambda parts: module.apply(variables, *parts))
+    outputs = jax.lax.map(apply, micro_batches)
+    return outputs.reshape(batch_size, *outputs.shape[2:])
+
+
 def resize(x: jax.Array, factor: float) -> jax.Array:
     """Resizes [B, H, W, C] bicubically, with antialiasing."""
     batch, height, width, channels = x.shape

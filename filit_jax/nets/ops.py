@@ -40,13 +40,16 @@ class Ops:
     Attributes:
       dtype: of features. Weights, statistics and losses are float32 whatever it is.
       remat: recompute each block's features in the backward pass instead of keeping them.
-      one_hot_tables: look rows up by a matrix product. A look-up's gradient is a scatter, whose
-        order of addition varies from run to run on a GPU, and which is serial on a TPU.
+      one_hot_tables: look rows up by a matrix product, and count classes by a sum. The other
+        forms scatter each pixel, in an order that varies on a GPU, and serially on a TPU.
+      micro_batch: the most pictures whose features are kept at a time, wherever no batch statistics
+        are needed, or 0 for all. In the generator that takes `remat` too.
     """
 
     dtype: str = "float32"
     remat: bool = False
     one_hot_tables: bool = False
+    micro_batch: int = 0
 
     @property
     def name(self) -> str:
@@ -58,11 +61,22 @@ class Ops:
         """JAX's precision for products. Without "highest", accelerators round float32 inputs."""
         return "highest" if self.dtype == "float32" else None
 
+    def micro_batch_size(self, batch_size: int) -> int:
+        """Returns the largest divisor of `batch_size` that `micro_batch` allows."""
+        most = min(self.micro_batch or batch_size, batch_size)
+        return max(size for size in range(1, most + 1) if batch_size % size == 0)
+
     def look_up(self, table: jax.Array, labels: jax.Array) -> jax.Array:
         """Gives each pixel its class's row: [N, C] and integer [...] in [0, N) to [..., C]."""
         if self.one_hot_tables:
             return self.matmul(jax.nn.one_hot(labels, len(table), dtype=self.dtype), table)
         return table.at[labels].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    def count(self, labels: jax.Array, num_classes: int) -> jax.Array:
+        """Returns how many of the integer `labels` each class has, int32 [N]."""
+        if self.one_hot_tables:
+            return (labels.reshape(-1, 1) == jnp.arange(num_classes)).sum(0)
+        return jnp.bincount(labels.ravel(), length=num_classes)
 
     def matmul(self, x: jax.Array, matrix: jax.Array) -> jax.Array:
         """Multiplies [..., C] by [C, O], as a 1x1 convolution does."""

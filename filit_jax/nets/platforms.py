@@ -16,6 +16,13 @@ def _cpu_has_bfloat16() -> bool:
     return info.exists() and "avx512_bf16" in info.read_text()
 
 
+def _accelerator_has_bfloat16() -> bool:
+    """NVIDIA's cards have it from compute capability 8.0 on, so a T4 or a V100 does not."""
+    capability = str(getattr(jax.local_devices()[0], "compute_capability", ""))
+    major = capability.partition(".")[0]
+    return not major.isdecimal() or int(major) >= 8
+
+
 def choose_ops(
     precision: str = "auto",
     *,
@@ -26,13 +33,15 @@ def choose_ops(
     """Returns the fastest forms for `platform` ("cpu", "gpu", "tpu"), by default JAX's own.
 
     Args:
-      precision: "float32", "bfloat16" or "auto". On an accelerator, "auto" is bfloat16. On a CPU it
-        is float32, except that large layers draw in bfloat16 if the CPU has instructions for it.
+      precision: "float32", "bfloat16" or "auto". On an accelerator, "auto" is bfloat16 if the
+        hardware has it. On a CPU it is float32, except that large layers draw in bfloat16 if the
+        CPU has instructions for it.
       train: whether gradients will be taken.
     """
     platform = platform or jax.default_backend()
     if platform != "cpu":
-        dtype = "bfloat16" if precision == "auto" else precision
+        fastest = "bfloat16" if _accelerator_has_bfloat16() else "float32"
+        dtype = fastest if precision == "auto" else precision
         return Ops(dtype, remat, one_hot_tables=train or platform == "tpu")
     automatic = LARGE_LAYER if not train and _cpu_has_bfloat16() else math.inf
     bfloat16_from = {"float32": math.inf, "bfloat16": 0, "auto": automatic}[precision]

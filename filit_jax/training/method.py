@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -41,7 +41,9 @@ class StepInputs:
       labels: int32 [B, H, W]; 0 is unlabelled.
       positions: float32 [B, H, W, 2].
       noise: as the generator takes it.
-      extras: what the input pipeline and `Method.prepare` add. Axis 0 of every leaf is B.
+      extras: what the input pipeline and `Method.prepare` add. Every leaf is a scalar, or has B
+        as axis 0.
+      cut_from: for a micro-batch, the inputs that it is a part of.
     """
 
     mode: Mode = struct.field(pytree_node=False)
@@ -51,6 +53,18 @@ class StepInputs:
     positions: jax.Array
     noise: Any
     extras: dict[str, Any]
+    cut_from: "StepInputs | None" = None
+
+    @property
+    def whole(self) -> "StepInputs":
+        """The device's whole batch. A loss takes any statistic of the batch from this."""
+        return self.cut_from or self
+
+    def micro_batch(self, cut: Callable[[jax.Array], jax.Array]) -> "StepInputs":
+        """Returns the inputs of the examples that `cut` takes from an array."""
+        names = ("real", "labels", "positions", "noise", "extras")
+        parts: Any = {name: jax.tree.map(cut, getattr(self, name)) for name in names}
+        return dataclasses.replace(self, **parts, cut_from=self)
 
     def example_keys(self, key: jax.Array) -> jax.Array:
         """Returns a key for each example, which does not depend on the number of devices."""
@@ -154,6 +168,7 @@ class Method(abc.ABC):
         return self.perceptual.features(inputs.constants.perceptual, images, inputs.mode.ops)
 
     # The losses. `on_fake` is `discriminate` of the fakes, which the step computes once for both.
+    # They may be given a micro-batch, so each is a mean over pictures: see `StepInputs.whole`.
 
     @abc.abstractmethod
     def g_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:

@@ -14,6 +14,7 @@ class Runtime:
 
     precision: str = "auto"
     remat: bool = False
+    micro_batch: int = 0
     workers: int = 0
     log_every: int = 50
     profile: bool = False

@@ -11,6 +11,7 @@ import optax
 from clu import metrics
 
 from filit_jax.nets.network import Mode
+from filit_jax.nets.ops import Ops
 from filit_jax.nets.spectral_norm import normalise_spectrally
 from filit_jax.training.devices import AXIS
 from filit_jax.training.method import Fake, Loss, Method, StepInputs
@@ -36,6 +37,10 @@ class StepConfig:
     ema_decay: float = 0.0
     extra_losses: tuple[tuple[str, ExtraLoss], ...] = ()
 
+    def with_ops(self, ops: Ops) -> "StepConfig":
+        """Returns the same step in other forms of the operations."""
+        return dataclasses.replace(self, mode=dataclasses.replace(self.mode, ops=ops))
+
     def optimisers(self, constants: Constants) -> list[optax.GradientTransformation]:
         """Returns the generator's and the discriminator's."""
         beta1, beta2 = self.method.betas
@@ -60,21 +65,17 @@ class StepConfig:
 
 
 def _discriminator_pass(
-    config: StepConfig, d: dict, fake: Fake, inputs: StepInputs
+    method: Method, d: dict, fake: Fake, inputs: StepInputs
 ) -> tuple[Fake, dict, dict]:
     """Returns the gradient of `g_loss` by `fake`, that of `d_loss` by `d`, and their terms.
 
     Both losses need the discriminator's output for the fakes. It is computed once, and each loss's
     gradient is then pulled back through it.
     """
-    method = config.method
     on_fake, pull_back = jax.vjp(lambda d, x: method.discriminate(d, x.images, inputs), d, fake)
 
     def g_loss(fake: Fake, on_fake: Any) -> Loss:
-        loss = method.g_loss(d, fake, on_fake, inputs)
-        for name, extra_loss in config.extra_losses:
-            loss = loss.plus(name, extra_loss(fake.images, inputs))
-        return loss
+        return method.g_loss(d, fake, on_fake, inputs)
 
     def d_loss(d: dict, on_fake: Any) -> Loss:
         return method.d_loss(d, fake, on_fake, inputs)
@@ -84,6 +85,35 @@ def _discriminator_pass(
     (d_grad, output_grad), d_terms = jax.grad(d_loss, (0, 1), has_aux=True)(d, on_fake)
     d_grad = optax.tree.add(d_grad, pull_back(output_grad)[0])
     return fake_grad, d_grad, g_terms | d_terms
+
+
+def _in_micro_batches(
+    config: StepConfig, d: dict, fake: Fake, inputs: StepInputs
+) -> tuple[Fake, dict, dict]:
+    """Returns what `_discriminator_pass` does, but keeps the features of a few pictures at a time.
+
+    Each loss is a mean over pictures, and these networks hold no batch statistics. The mean over
+    micro-batches is therefore the batch's, just as the mean over devices is.
+    """
+    batch_size = len(inputs.labels)
+    size = config.mode.ops.micro_batch_size(batch_size)
+    count = batch_size // size
+    if count == 1:
+        return _discriminator_pass(config.method, d, fake, inputs)
+
+    def add_micro_batch(d_total: dict, start: jax.Array) -> tuple[dict, tuple[Fake, dict]]:
+        def cut(x: jax.Array) -> jax.Array:
+            return jax.lax.dynamic_slice_in_dim(x, start, size) if x.ndim else x
+
+        fake_grad, d_grad, terms = _discriminator_pass(
+            config.method, d, jax.tree.map(cut, fake), inputs.micro_batch(cut)
+        )
+        return optax.tree.add(d_total, d_grad), (fake_grad, terms)
+
+    starts = jnp.arange(0, batch_size, size)
+    d_total, (fake_grads, terms) = jax.lax.scan(add_micro_batch, optax.tree.zeros_like(d), starts)
+    fake_grad = jax.tree.map(lambda grads, x: grads.reshape(x.shape) / count, fake_grads, fake)
+    return fake_grad, optax.tree.scale(1 / count, d_total), jax.tree.map(jnp.mean, terms)
 
 
 def gradients(
@@ -108,7 +138,11 @@ def gradients(
 
     fake, pull_back_g, (batch_stats, g_vectors) = jax.vjp(generate, state.g, has_aux=True)
     d, pull_back_d, d_vectors = jax.vjp(normalise, state.d, has_aux=True)
-    fake_grad, d_grad, terms = _discriminator_pass(config, d, fake, inputs)
+    fake_grad, d_grad, terms = _in_micro_batches(config, d, fake, inputs)
+    # A user's loss may compare pictures with each other, so it sees the device's whole batch.
+    for name, extra_loss in config.extra_losses:
+        terms[name], images_grad = jax.value_and_grad(extra_loss)(fake.images, inputs)
+        fake_grad = fake_grad._replace(images=fake_grad.images + images_grad)
     (g_grad,) = pull_back_g(fake_grad)
     (d_grad,) = pull_back_d(d_grad)
 

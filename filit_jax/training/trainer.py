@@ -15,7 +15,7 @@ from filit_jax.nets import initial
 from filit_jax.nets.network import Mode
 from filit_jax.nets.platforms import choose_ops
 from filit_jax.nets.spectral_norm import initial_vectors, normalise_spectrally
-from filit_jax.training import devices
+from filit_jax.training import devices, memory
 from filit_jax.training.loop import Callback
 from filit_jax.training.method import Method
 from filit_jax.training.options import Runtime, Schedule
@@ -73,9 +73,11 @@ class Trainer:
         schedule = plan.schedule
         self._parts = parts = plan.method.partition(model, first_new, schedule.seed)
         ops = choose_ops(plan.runtime.precision, train=True, remat=plan.runtime.remat)
+        ops = dataclasses.replace(ops, micro_batch=plan.runtime.micro_batch)
         mode = Mode(parts.num_rows, ops, parts.train_statistics, devices.AXIS)
         extra_losses = tuple(plan.extra_losses.items())
         self.config = StepConfig(plan.method, mode, schedule.ema_decay, extra_losses)
+        self._fitted: StepConfig | None = None
         self.constants = Constants(
             g=parts.frozen_g,
             d=parts.frozen_d,
@@ -112,7 +114,9 @@ class Trainer:
 
     def step(self, state: State, batch: Batch) -> tuple[State, Any]:
         """Returns the next state and the losses. Both arguments are on the devices."""
-        return parallel_step(self.config)(state, self._placed_constants, batch)
+        if self._fitted is None:
+            self._fitted = memory.fit(self.config, state, self._placed_constants, batch)
+        return parallel_step(self._fitted)(state, self._placed_constants, batch)
 
     def model_of(self, state: State, crops: Crops, batch_size: int) -> Model:
         """Returns the model that a state in NumPy stands for."""

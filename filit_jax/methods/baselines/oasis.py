@@ -46,7 +46,9 @@ class Oasis(Method):
     def prepare(self, inputs: StepInputs, key: jax.Array) -> StepInputs:
         mode = inputs.mode
         extras = {
-            "class_weights": losses.class_balance(inputs.labels, mode.num_classes, mode.axis_name),
+            "class_weights": losses.class_balance(
+                inputs.labels, mode.num_classes, mode.axis_name, mode.ops
+            ),
             "bl": losses.labelmix_mask(jax.random.split(key)[0], inputs.labels, mode.num_classes),
         }
         return dataclasses.replace(super().prepare(inputs, key), extras=extras)

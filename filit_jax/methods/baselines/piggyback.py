@@ -130,7 +130,8 @@ class Piggyback(Method):
     def generator_variables(self, trained: dict, frozen: dict) -> dict:
         if not frozen:
             return trained
-        return {"params": _task_params(trained["task"], frozen["bank"], jnp.concatenate)}
+        with jax.default_matmul_precision("highest"):  # As NumPy mixes them for drawing.
+            return {"params": _task_params(trained["task"], frozen["bank"], jnp.concatenate)}
 
     def _free(self, layer: dict) -> int:
         return math.ceil(self.free_share * len(layer["bias"]))

@@ -12,15 +12,19 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 
+from filit_jax.nets.ops import Ops
+
 Weights = jax.Array | float
 
 
-def class_balance(y: jax.Array, num_classes: int, axis_name: str | None = None) -> jax.Array:
+def class_balance(
+    y: jax.Array, num_classes: int, axis_name: str | None = None, ops: Ops = Ops()
+) -> jax.Array:
     """Returns OASIS's [B, H, W] weights, under which every class in the batch counts the same.
 
     Unlabelled pixels get 0. If any pixel is labelled, the weights average 1 over all devices.
     """
-    share = jnp.bincount(y.ravel(), length=num_classes) / y.size
+    share = ops.count(y, num_classes) / y.size
     if axis_name:
         share = jax.lax.pmean(share, axis_name)
     present = (share > 0).at[0].set(False)

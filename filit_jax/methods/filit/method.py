@@ -59,7 +59,7 @@ class Filit(Method):
         extras = {
             "y": y,
             "pixel_weights": pixel_weights,
-            "class_weights": losses.class_balance(y, mode.num_classes, mode.axis_name),
+            "class_weights": losses.class_balance(y, mode.num_classes, mode.axis_name, mode.ops),
             "bl": losses.labelmix_mask(coin_key, y, mode.num_classes),
         }
         return dataclasses.replace(inputs, noise=noise, extras=inputs.extras | extras)

@@ -13,16 +13,16 @@ _LARGEST_SHIFT = 4
 
 
 class Augmentation(NamedTuple):
-    """Standard normal [B, 3] changes of brightness, contrast and saturation, and a shift [2]."""
+    """Standard normal [B, 3] changes of brightness, contrast and saturation, and a shift (y, x)."""
 
     jitter: jax.Array
-    offset: jax.Array
+    offset: tuple[jax.Array, ...]
 
     @classmethod
     def sample(cls, example_keys: jax.Array, batch_key: jax.Array) -> "Augmentation":
         """Each example has its own colours, and the batch shares the shift."""
         jitter = jax.vmap(lambda key: jax.random.normal(key, (3,)))(example_keys)
-        return cls(jitter, jax.random.randint(batch_key, (2,), 0, 2 * _LARGEST_SHIFT))
+        return cls(jitter, tuple(jax.random.randint(batch_key, (2,), 0, 2 * _LARGEST_SHIFT)))
 
     def shift(self, x: jax.Array) -> jax.Array:
         """Moves [B, H, W, ...] by a few pixels, and fills the gap with its reflection."""

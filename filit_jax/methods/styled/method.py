@@ -65,7 +65,8 @@ class Styled(Method):
 
     def share(self, inputs: StepInputs) -> jax.Array:
         """Returns the share of the whole batch's pixels that are `counted`."""
-        return jax.lax.pmean(self.counted(inputs).mean(dtype=jnp.float32), inputs.mode.axis_name)
+        counted = self.counted(inputs.whole)
+        return jax.lax.pmean(counted.mean(dtype=jnp.float32), inputs.mode.axis_name)
 
     def standardised_features(self, images: jax.Array, inputs: StepInputs) -> list[jax.Array]:
         """Returns perceptual features with about mean 0 and deviation 1 on the base's photos."""
@@ -104,7 +105,8 @@ class Styled(Method):
 
     def _adversarial(self, scores: Sequence, as_real: bool, inputs: StepInputs) -> jax.Array:
         counted = inputs.extras["counted"]
-        return feature_adversary.loss(scores, as_real, counted, inputs.mode.axis_name)
+        whole = inputs.whole.extras["counted"]
+        return feature_adversary.loss(scores, as_real, counted, inputs.mode.axis_name, whole)
 
     def g_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
         mode = inputs.mode
@@ -113,7 +115,7 @@ class Styled(Method):
         # Means over the whole image are scaled up, or a small object would hardly weigh in them.
         share = self.share(inputs)
         perceptual = filit_losses.perceptual(phi_real, phi_fake, self.perceptual.level_weights)
-        texture = losses.texture(phi_real[1:], phi_fake[1:])
+        texture = losses.texture(phi_real[1:], phi_fake[1:], mode.ops)
         colour = losses.colour(inputs.real, fake.images, inputs.labels, mode.num_classes, mode.ops)
         return (
             Loss.sum_of(g_adversarial=self._adversarial(on_fake.scores, True, inputs))

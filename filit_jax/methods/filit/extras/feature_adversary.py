@@ -47,12 +47,21 @@ def scores(
 
 
 def loss(
-    logits: Sequence[jax.Array], as_real: bool, counted: jax.Array, axis_name: str | None = None
+    logits: Sequence[jax.Array],
+    as_real: bool,
+    counted: jax.Array,
+    axis_name: str | None = None,
+    whole: jax.Array | None = None,
 ) -> jax.Array:
-    """The logistic loss of `scores`, over the patches whose centre is in bool `counted`."""
+    """The logistic loss of `scores`, over the patches whose centre is in bool `counted`.
+
+    `whole` is as for `mask_weights`.
+    """
+    whole = counted if whole is None else whole
     total = jnp.float32(0)
     for scale in logits:
-        weights = mask_weights(subsample(counted, counted.shape[1] // scale.shape[1]), axis_name)
+        stride = counted.shape[1] // scale.shape[1]
+        weights = mask_weights(subsample(counted, stride), axis_name, subsample(whole, stride))
         total += (weights * jax.nn.softplus(-scale if as_real else scale)).mean()
     return total / len(logits)
 

@@ -4,9 +4,14 @@ import jax
 import jax.numpy as jnp
 
 
-def mask_weights(mask: jax.Array, axis_name: str | None = None) -> jax.Array:
-    """Returns [B, H, W] weights that turn a mean over all pixels into one over bool `mask`."""
-    share = mask.mean(dtype=jnp.float32)
+def mask_weights(
+    mask: jax.Array, axis_name: str | None = None, whole: jax.Array | None = None
+) -> jax.Array:
+    """Returns [B, H, W] weights that turn a mean over all pixels into one over bool `mask`.
+
+    If `mask` is a micro-batch's, `whole` is that of the device's whole batch.
+    """
+    share = (mask if whole is None else whole).mean(dtype=jnp.float32)
     if axis_name:
         share = jax.lax.pmean(share, axis_name)
     return mask / jnp.where(share > 0, share, 1)

@@ -85,8 +85,13 @@ class FilitPlus(Filit):
         if not self.critic_weight:
             return []
         params = d[feature_adversary.PART]
-        real = inputs.extras["real_features"]
+        real = inputs.whole.extras["real_features"]
         return feature_adversary.scores(params, features, real, inputs.extras["y"], inputs.mode)
+
+    def _critic_loss(self, scores: list[jax.Array], as_real: bool, inputs: StepInputs) -> jax.Array:
+        counted = inputs.extras["counted"]
+        whole = inputs.whole.extras["counted"]
+        return feature_adversary.loss(scores, as_real, counted, inputs.mode.axis_name, whole)
 
     def discriminate(self, d: dict, images: jax.Array, inputs: StepInputs) -> Any:
         features = self.perceive(images, inputs)
@@ -103,13 +108,13 @@ class FilitPlus(Filit):
         if self.perceptual.halve:
             L_vgg += detail_loss(inputs.real, fake.images)
         # Means over the whole image are scaled up, or a small object would hardly weigh in them.
-        inverse_share = jax.lax.pmax(extras["pixel_weights"].max(), axis_name)
+        inverse_share = jax.lax.pmax(inputs.whole.extras["pixel_weights"].max(), axis_name)
         L_vgg *= inverse_share
 
         total = losses.generator_objective(L_G, L_vgg, self.lambda_vgg)
         loss = Loss(total, {"g_adversarial": L_G, "g_perceptual": L_vgg})
         if self.critic_weight:
-            term = feature_adversary.loss(on_fake.scores, True, extras["counted"], axis_name)
+            term = self._critic_loss(on_fake.scores, True, inputs)
             loss = loss.plus("g_critic", term, self.critic_weight)
         if self.anchor_weight:
             images, before = fake.extras
@@ -121,10 +126,9 @@ class FilitPlus(Filit):
         loss = super().d_loss(d, fake, on_fake.logits, inputs)
         if not self.critic_weight:
             return loss
-        where = inputs.extras["counted"], inputs.mode.axis_name
         on_real = self._scores(d, inputs.extras["real_features"], inputs)
-        term = feature_adversary.loss(on_real, True, *where)
-        term += feature_adversary.loss(on_fake.scores, False, *where)
+        term = self._critic_loss(on_real, True, inputs)
+        term += self._critic_loss(on_fake.scores, False, inputs)
         return loss.plus("d_critic", term)
 
     def partition(self, model: Model, first_new: int, seed: int) -> Partition:
