@@ -10,6 +10,7 @@ from typing import Any
 
 from ml_collections import ConfigDict, config_dict
 
+from filit_jax.buckets import is_bucket
 from filit_jax.errors import FilitError, require_type
 from filit_jax.files import local_path
 
@@ -85,6 +86,7 @@ def _defaults() -> dict[str, Any]:
         "runtime": {
             "precision": "auto",
             "remat": False,
+            "micro_batch": 0,
             "workers": 0,
             "log_every": 50,
             "profile": False,
@@ -359,7 +361,8 @@ def validate(config: ConfigDict) -> None:
         if key in _CHOICES and flat[key] not in _CHOICES[key]:
             raise FilitError(f"{key} is {flat[key]!r}. Choose from {', '.join(_CHOICES[key])}.")
     for path in (*(flat[key] for key in PATH_SETTINGS), config.data.base, *config.tasks.folders):
-        local_path(path)
+        if not (is_bucket(path) and path in (config.data.root, config.data.tfds_dir)):
+            local_path(path)
     strides = config.generator.strides
     levels = len(config.perceptual.level_weights)
     if len(strides) != len(config.generator.widths):

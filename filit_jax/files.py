@@ -42,13 +42,14 @@ def real_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.realpath(local_path(path)))  # `Path.resolve` raises for a loop of links.
 
 
-def _cache_root() -> Path:
+def cache_root() -> Path:
+    """Returns where the caches lie, and makes nothing."""
     return local_path(os.environ.get("FILIT_CACHE") or platformdirs.user_cache_dir("filit_jax"))
 
 
 def cache_folder(name: str) -> Path:
     """Returns a private folder for things that can be made again, under `FILIT_CACHE` if set."""
-    folder = _cache_root() / name
+    folder = cache_root() / name
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     except OSError as error:
@@ -64,7 +65,7 @@ def temporary_cache(copied: str) -> Iterator[None]:
     previous = os.environ.get("FILIT_CACHE")
     with tempfile.TemporaryDirectory() as temporary:
         with contextlib.suppress(OSError):
-            shutil.copytree(_cache_root() / copied, Path(temporary, copied))
+            shutil.copytree(cache_root() / copied, Path(temporary, copied))
         os.environ["FILIT_CACHE"] = temporary
         try:
             yield

@@ -12,7 +12,9 @@ from filit_jax.errors import FilitError
 from filit_jax.files import local_path
 
 _CONFIG = config_flags.DEFINE_config_file("config", None, "The experiment.", lock_config=True)
-_WORKDIR = flags.DEFINE_string("workdir", None, "Where all is written; runs/<config> by default.")
+_WORKDIR = flags.DEFINE_string(
+    "workdir", None, "A folder or a gs:// URL; runs/<config> by default."
+)
 _DRY = flags.DEFINE_bool("dry-run", False, "Print the stages and their sizes, and write nothing.")
 flags.DEFINE_alias("dry_run", "dry-run")
 _FORCE = flags.DEFINE_bool("force", False, "Use a work directory that holds other files.")
@@ -72,9 +74,9 @@ def _run(argv: list[str]) -> None:
     if not flags.FLAGS["verbosity"].present:
         logging.set_verbosity(logging.WARNING)  # The libraries would log every step of their work.
     name = Path(config_flags.get_config_filename(flags.FLAGS["config"])).stem
-    workdir = local_path(_WORKDIR.value or f"runs/{name}")
+    workdir = _WORKDIR.value or f"runs/{name}"
     if not _DRY.value:
-        runtime.tune_process()
+        runtime.tune_process(reserve_gpu=True)
     runtime.join_cluster(_DETECT.value, _COORDINATOR.value, _PROCESSES.value, _PROCESS.value)
 
     from filit_jax.experiment import protocol

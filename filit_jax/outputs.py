@@ -16,14 +16,11 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-import filelock
-
 from filit_jax.errors import FilitError
 from filit_jax.files import local_path, real_path, refuse_read_only, writing
+from filit_jax.locks import lock_folder
 
 logger = logging.getLogger(__name__)
-
-LOCK_NAME = ".lock"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -162,22 +159,6 @@ class Outputs:
         """Those of all input files, to find one that is reached by a symbolic or a hard link."""
         files = itertools.chain(*map(_files_under, self._inputs), self._data_files())
         return set(map(_identity, files)) - {None}
-
-
-@contextlib.contextmanager
-def lock_folder(folder: Path) -> Iterator[None]:
-    """Holds `folder` against other jobs. The lock goes with the process, however that ends."""
-    lock = filelock.FileLock(folder / LOCK_NAME, blocking=False)
-    with writing(folder):
-        real_path(folder).mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise FilitError(f"{folder}: another job is using this work directory.") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

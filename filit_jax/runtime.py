@@ -3,21 +3,32 @@
 import ctypes
 import gc
 import ipaddress
+import os
 import platform
+import signal
+import socket
 import sys
+import zlib
 
 from filit_jax.errors import FilitError
 from filit_jax.files import cache_folder
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_processes_on_host = 1
 
 
-def tune_process() -> None:
+def tune_process(reserve_gpu: bool = False) -> None:
     """Turns on JAX's compilation cache, and has glibc keep freed memory. Call it before JAX runs.
 
     On a CPU, XLA allocates its scratch memory at every call. glibc would hand such large blocks
     back to the kernel each time, and every page of them would then fault again.
+
+    Args:
+      reserve_gpu: let JAX take most of a GPU's memory at the start, which keeps a long training run
+        from fragmenting it. Otherwise it takes what it needs, and other programs can use the rest.
     """
+    if not reserve_gpu:
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_MAX, 0)
@@ -49,6 +60,7 @@ def join_cluster(
     """
     import jax
 
+    on_sigterm = signal.getsignal(signal.SIGTERM) or signal.SIG_DFL
     if coordinator and num_processes is not None and process_id is not None:
         if not 0 <= process_id < num_processes:
             raise FilitError(f"The process id must be from 0 to {num_processes - 1}.")
@@ -68,6 +80,39 @@ def join_cluster(
             jax.distributed.initialize()
         except ValueError as error:
             raise FilitError(f"No cluster was found ({error}). Name a coordinator.") from error
+    else:
+        return
+    # JAX has just installed a handler that only notes the signal, for a check that we never make.
+    signal.signal(signal.SIGTERM, on_sigterm)
+    _avoid_one_sided_cache()
+    _count_neighbours()
+
+
+def _avoid_one_sided_cache() -> None:
+    """Turns our compilation cache off on a cluster of GPUs. A user's own may be a shared one.
+
+    Only process 0 fills the cache, and the processes divide a program's autotuning among them. If
+    process 0 found the program in its cache, the others would wait for its part for ever.
+    """
+    import jax
+
+    is_ours = jax.config.values["jax_compilation_cache_dir"] == str(cache_folder("compiled"))
+    if is_ours and jax.default_backend() == "gpu":
+        jax.config.update("jax_compilation_cache_dir", None)
+
+
+def _count_neighbours() -> None:
+    import numpy as np
+    from jax.experimental import multihost_utils
+
+    global _processes_on_host
+    host = np.uint32(zlib.crc32(socket.gethostname().encode()))
+    _processes_on_host = int((multihost_utils.process_allgather(host) == host).sum())
+
+
+def processes_on_host() -> int:
+    """How many of the job's processes share this host's disk and memory."""
+    return _processes_on_host
 
 
 def in_cluster() -> bool:

@@ -9,6 +9,13 @@ import pytest
 
 # Inherited by the processes that tests launch. No test may look for a cloud's metadata server.
 os.environ.update(TPU_SKIP_MDS_QUERY="1", NO_GCE_CHECK="true")
+# Nor may the bucket's client: it gets no credentials, no telemetry, no gRPC and no TensorFlow.
+os.environ.update(
+    FSSPEC_GCS='{"token": "anon"}',
+    GCSFS_NO_TELEMETRY="1",
+    GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false",
+    EPATH_USE_TF="0",
+)
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 # The tests spend most of their time compiling tiny programs.
 QUICK = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
@@ -35,6 +42,24 @@ def private_cache(tmp_path_factory):
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     # A size limit also makes the cache take a lock, which the workers need.
     jax.config.update("jax_compilation_cache_max_size", 2**31)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def storage():
+    """Every gs:// URL leads to this stand-in, in this process and in those that it starts."""
+    from tests.stand_in_bucket import StandIn
+
+    with StandIn() as server:
+        os.environ["STORAGE_EMULATOR_HOST"] = server.address
+        yield server
+
+
+@pytest.fixture
+def bucket(storage, tmp_path_factory, monkeypatch):
+    """The stand-in, empty. gcsfs reads saved logins from the home folder, so that is empty too."""
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    storage.reset()
+    return storage
 
 
 @pytest.fixture(scope="session")

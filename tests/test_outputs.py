@@ -12,7 +12,7 @@ import pytest
 
 import filit_jax
 from filit_jax.errors import FilitError
-from filit_jax.outputs import lock_folder
+from filit_jax.locks import lock_folder
 from filit_jax.sheets import save_png
 from tests import tiny
 from tests.test_manual import write_labelme
@@ -90,7 +90,7 @@ def test_another_kind_needs_force_and_a_commands_own_output_does_not(command, ho
 
 @pytest.mark.parametrize(
     ("out", "message"),
-    [("gs://bucket/a.png", "gs://bucket/a.png: is a URL"), ("new/" + "x" * 300, "too long")],
+    [("s3://bucket/a.png", "s3://bucket/a.png: is a URL"), ("new/" + "x" * 300, "too long")],
     ids=["URL", "long"],
 )
 def test_a_path_that_cannot_be_local_is_refused_by_every_command(out, message, home, base):

@@ -1,5 +1,6 @@
 """`filit_jax.train` and `filit_jax.learn`."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +15,6 @@ from filit_jax.config import input_files, preset, resolve, validate
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.scale import Scale
 from filit_jax.errors import FilitError
-from filit_jax.files import local_path
 from filit_jax.model.file import as_model, check_storable, hashes
 from filit_jax.model.model import Model
 from filit_jax.nets import Generator
@@ -25,6 +25,7 @@ from filit_jax.training.pretraining import Scoring, initial_model, pretrain, war
 from filit_jax.training.step import ExtraLoss
 from filit_jax.training.task import learn_task
 from filit_jax.training.trainer import Plan, Progress
+from filit_jax.training.workdir import WORKDIR, open_workdir
 from filit_jax.weights.perceptual import load_perceptual
 
 
@@ -49,7 +50,8 @@ def train(
       config: from `preset`; by default "cpu", or "small" for FILIT's own generator.
       steps: in place of `config.train.steps`. With 0, the model is only initialised.
       seed: in place of `config.seed`.
-      workdir: for checkpoints, logs and previews. A run that was begun there is resumed.
+      workdir: for checkpoints, logs and previews, on a disk or on gs://. A run that was begun
+        there is resumed.
       start: a model whose architecture and weights to start from. Classes are matched by name.
       test: the photos that `config.train.score_every` scores against; by default, `dataset`'s.
       generator: a subclass of `nets.Generator`, such as one with another modulation.
@@ -63,51 +65,53 @@ def train(
         config = preset("small" if generator else settings.train_preset(start))
     config = resolve(config, "train", steps, seed)
     dataset = as_dataset(dataset)
-    folder = None if workdir is None else local_path(workdir)
-    if folder:
-        config = settings.as_begun_in(folder, config)
-        # Release 0.1.0 had none of these, so its checkpoints record nothing to compare them with.
-        if config.edition == 1 and (start or generator or losses):
-            raise FilitError(
-                f"{folder}: begun from scratch, with FILIT's own generator and losses. "
-                "Choose another work directory."
+    with contextlib.nullcontext() if workdir is None else open_workdir(workdir, WORKDIR) as folder:
+        if folder:
+            config = settings.as_begun_in(folder, config)
+            # Release 0.1.0 had none of these, so its checkpoints cannot be compared in them.
+            if config.edition == 1 and (start or generator or losses):
+                raise FilitError(
+                    f"{folder}: begun from scratch, with FILIT's own generator and losses. "
+                    "Choose another work directory."
+                )
+        facts: dict[str, Any] = {"the extra losses": sorted(losses or ()), "the starting model": ""}
+        if start is None:
+            networks = settings.networks_of(config, generator)
+        else:
+            if generator not in (None, type(start.generator)):
+                raise FilitError(
+                    f"The model to start from has a {type(start.generator).__name__}, "
+                    "so leave `generator` out."
+                )
+            config = settings.with_architecture_of(start, config)
+            validate(config)
+            networks = start.generator, start.discriminator, start.perceptual
+            facts["the starting model"] = digest({}, hashes(start))[:16]
+
+        schedule = settings.schedule_of(config, "train")
+        method = settings.pretraining_of(networks, config.train)
+        model = initial_model(method, dataset, Scale(**config.scale), config.seed)
+        if start is not None:
+            model = warm_start(model, start)
+        check_storable(model)
+        if not schedule.step_count(len(dataset)):
+            return model
+
+        outputs = Outputs(*input_files(config), force=force)
+        perceptual, weights = load_perceptual(model.perceptual, config.perceptual.weights)
+        model = dataclasses.replace(model, perceptual=perceptual)
+        facts |= {"VGG's hash": perceptual.sha256, "the generator": type(model.generator).__name__}
+        kept = settings.workdir_of(folder, dataset, config, facts, outputs) if folder else None
+        scoring = None
+        if config.train.score_every:
+            from filit_jax.api.evaluation import training_scorer  # Slow to load, and seldom used.
+
+            photos = dataset if test is None else as_dataset(test)
+            scoring = Scoring(
+                config.train.score_every, training_scorer(photos, model.scale, config)
             )
-    facts: dict[str, Any] = {"the extra losses": sorted(losses or ()), "the starting model": ""}
-    if start is None:
-        networks = settings.networks_of(config, generator)
-    else:
-        if generator not in (None, type(start.generator)):
-            raise FilitError(
-                f"The model to start from has a {type(start.generator).__name__}, "
-                "so leave `generator` out."
-            )
-        config = settings.with_architecture_of(start, config)
-        validate(config)
-        networks = start.generator, start.discriminator, start.perceptual
-        facts["the starting model"] = digest({}, hashes(start))[:16]
-
-    schedule = settings.schedule_of(config, "train")
-    method = settings.pretraining_of(networks, config.train)
-    model = initial_model(method, dataset, Scale(**config.scale), config.seed)
-    if start is not None:
-        model = warm_start(model, start)
-    check_storable(model)
-    if not schedule.step_count(len(dataset)):
-        return model
-
-    outputs = Outputs(*input_files(config), force=force)
-    perceptual, weights = load_perceptual(model.perceptual, config.perceptual.weights)
-    model = dataclasses.replace(model, perceptual=perceptual)
-    facts |= {"VGG's hash": perceptual.sha256, "the generator": type(model.generator).__name__}
-    kept = settings.workdir_of(folder, dataset, config, facts, outputs) if folder else None
-    scoring = None
-    if config.train.score_every:
-        from filit_jax.api.evaluation import training_scorer  # Slow to load, and seldom used.
-
-        photos = dataset if test is None else as_dataset(test)
-        scoring = Scoring(config.train.score_every, training_scorer(photos, model.scale, config))
-    plan = Plan(method, schedule, settings.runtime_of(config), weights, losses or {}, watch)
-    return pretrain(plan, model, dataset, kept, scoring)
+        plan = Plan(method, schedule, settings.runtime_of(config), weights, losses or {}, watch)
+        return pretrain(plan, model, dataset, kept, scoring)
 
 
 def learn(

@@ -16,7 +16,10 @@ _STORED = ("scale.", "generator.", "discriminator.", "perceptual.")
 
 
 def train(
-    data: options.Data,
+    # Text, because a `Path` would collapse the two slashes of a URL.
+    data_location: Annotated[
+        str, typer.Argument(metavar="DATA", help="Photos with labels, on a disk or on gs://.")
+    ],
     out: options.ModelOut,
     preset: Annotated[
         str | None,
@@ -29,7 +32,8 @@ def train(
     steps: options.Steps = None,
     seed: options.Seed = None,
     workdir: Annotated[
-        Path | None, typer.Option(help="For checkpoints and previews; by default, beside --out.")
+        str | None,
+        typer.Option(help="For checkpoints, on a disk or on gs://; by default, beside --out."),
     ] = None,
     settings: options.Settings = None,
     force: options.Force = False,
@@ -41,8 +45,8 @@ def train(
     process_id: Annotated[int | None, typer.Option(help="With --coordinator; from 0.")] = None,
 ) -> None:
     """Train a base model. Run again, it goes on where it stopped."""
+    from filit_jax import buckets, runtime
     from filit_jax import config as configs
-    from filit_jax import runtime
     from filit_jax.readers.reading import parts_of, read_dataset
 
     def settings_of(name: str) -> "ConfigDict":
@@ -53,8 +57,9 @@ def train(
     for setting in settings or ():
         if start and setting.strip().startswith(_STORED) and "perceptual.weights" not in setting:
             raise FilitError(f"{setting}: with --from, that model decides this setting.")
+    data = buckets.local_copy(data_location)
     outputs = options.outputs(force, models=[start], data=data, config=config)
-    runtime.tune_process()
+    runtime.tune_process(reserve_gpu=True)
     runtime.join_cluster(distributed, coordinator, num_processes, process_id)
 
     from filit_jax.api import training
@@ -72,12 +77,14 @@ def train(
     test = None
     if config.train.score_every and "test" in parts_of(data):
         test = read_dataset(data, part="test")
-    workdir = workdir or default_workdir(out, dataset, config, str(hashes(first)) if first else "")
+    location = workdir or default_workdir(out, dataset, config, str(hashes(first)) if first else "")
     if devices.is_writer():
         target = container.check_output(outputs, out, "model", dataset.classes)
-        if schedule_of(config, "train").step_count(len(dataset)):
-            check_workdir(outputs, workdir, out)
-    model = training.train(dataset, config, workdir=workdir, start=first, test=test, force=force)
+        if schedule_of(config, "train").step_count(len(dataset)) and not buckets.is_bucket(
+            location
+        ):
+            check_workdir(outputs, buckets.place_of(location), out)
+    model = training.train(dataset, config, workdir=location, start=first, test=test, force=force)
     if devices.is_writer():
         save(model, target, force=force)
         say(f"Wrote {out}: {len(model.classes)} classes, {model.parameters:,} parameters.")

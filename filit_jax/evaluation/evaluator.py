@@ -6,12 +6,13 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from filit_jax.data.classes import rows_by_name
-from filit_jax.data.dataset import Dataset
+from filit_jax.data.dataset import Dataset, Pair
 from filit_jax.data.scale import Scale, resize_labels, resize_photo
 from filit_jax.evaluation.features import Embedder
 from filit_jax.evaluation.objects import object_boxes
@@ -22,9 +23,20 @@ from filit_jax.model.model import Model
 from filit_jax.nets.platforms import choose_ops
 from filit_jax.progress import track
 from filit_jax.sheets import SCORED, colour_labels, save_png
+from filit_jax.training import devices
 
 _CROP_SIZE = 224
 _GREY = np.uint8(128)
+
+
+class _Measured(NamedTuple):
+    """One picture's part of an `Observation`, with the crops whose features are still to come."""
+
+    hash: bytes
+    seconds: float
+    changes: np.ndarray
+    confusion: np.ndarray | int
+    crops: list[tuple[Part, int, np.ndarray]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -107,6 +119,34 @@ class Evaluator:
             for row, box in found[: self.crops or None]:
                 yield part, row, resize_photo(picture[box], (_CROP_SIZE, _CROP_SIZE))
 
+    def _measure(self, pair: Pair, model: Model | None, place: str, thorough: bool) -> _Measured:
+        generate = self.generate_with(model) if model else None
+        labels = pair.labels()
+        labels = resize_labels(labels, self.scale.shape(*labels.shape))
+        start = time.perf_counter()
+        if generate:
+            picture = generate(labels, 0, pair.name)
+        else:
+            picture = resize_photo(pair.photo(), labels.shape)
+        seconds = time.perf_counter() - start
+        changes = np.zeros((2, 2))
+        if generate and thorough:
+            change = np.abs(generate(labels, 1, pair.name).astype(int) - picture).mean(-1)
+            changes[:] = [(c.sum(), c.size) for c in (change, change[self.new[labels]])]
+        if self.export:
+            save_png(self.export / "pictures" / place / f"{pair.name}.png", picture, SCORED)
+            if not model:
+                path = self.export / "maps" / place / f"{pair.name}.png"
+                save_png(path, colour_labels(labels), SCORED)
+        found = self.segmenter.segment(place, pair.name, picture) if self.segmenter else None
+        return _Measured(
+            hashlib.sha256(picture.tobytes()).digest()[:8],
+            seconds,
+            changes,
+            0 if found is None else confusion_counts(labels, found, len(self.classes)),
+            list(self._crops(pair.name, labels, picture, thorough)),
+        )
+
     def observe(
         self, data: Dataset, model: Model | None, place: str, thorough: bool = True
     ) -> Observation:
@@ -116,48 +156,35 @@ class Evaluator:
           place: the pictures' folder within an export.
           thorough: also cut out the objects, and draw each map with a second seed.
         """
-        generate = self.generate_with(model) if model else None
-        segmenter = self.segmenter
+        # Each device gets its own copy of the weights, and draws just what `Model.generate` does.
+        copies = {d: dataclasses.replace(model) for d in jax.local_devices()[1:]} if model else {}
+
+        def measure(device: Any, pair: Pair) -> _Measured:
+            return self._measure(pair, copies.get(device, model), place, thorough)
+
+        pairs = data.in_rows_of(self.classes).pairs
         parts = []
         hashes = []
         seconds = []
+        changes = []
         confusion = np.zeros((3, len(self.classes)), np.int64)
-        changes = np.zeros((len(data), 2, 2))
 
-        def pictures() -> Iterator[np.ndarray]:
-            pairs = data.in_rows_of(self.classes).pairs
-            for index, pair in enumerate(track(f"Scoring {place}", pairs)):
-                labels = pair.labels()
-                labels = resize_labels(labels, self.scale.shape(*labels.shape))
-                start = time.perf_counter()
-                if generate:
-                    picture = generate(labels, 0, pair.name)
-                else:
-                    picture = resize_photo(pair.photo(), labels.shape)
-                seconds.append(time.perf_counter() - start)
-                hashes.append(hashlib.sha256(picture.tobytes()).digest()[:8])
-                if generate and thorough:
-                    second = generate(labels, 1, pair.name)
-                    change = np.abs(second.astype(int) - picture).mean(-1)
-                    changes[index] = [(c.sum(), c.size) for c in (change, change[self.new[labels]])]
-                if self.export:
-                    save_png(self.export / "pictures" / place / f"{pair.name}.png", picture, SCORED)
-                    if not model:
-                        path = self.export / "maps" / place / f"{pair.name}.png"
-                        save_png(path, colour_labels(labels), SCORED)
-                found = segmenter.segment(place, pair.name, picture) if segmenter else None
-                if found is not None:
-                    confusion[:] += confusion_counts(labels, found, len(self.classes))
-                for part, row, crop in self._crops(pair.name, labels, picture, thorough):
+        def crops() -> Iterator[np.ndarray]:
+            for one in devices.map_over_devices(measure, track(f"Scoring {place}", pairs)):
+                hashes.append(one.hash)
+                seconds.append(one.seconds)
+                changes.append(one.changes)
+                confusion[:] += one.confusion
+                for part, row, crop in one.crops:
                     parts.append((part, row))
                     yield crop
 
         cache = self.cache if model else cache_folder("features") / "photos.sqlite"
         return Observation(
-            self.embedder.embed(pictures(), cache),
+            self.embedder.embed(crops(), cache),
             np.array(parts, np.int32).reshape(-1, 2),
             confusion[None],
             np.frombuffer(b"".join(hashes), np.uint64),
             np.array(seconds),
-            changes,
+            np.array(changes, float).reshape(-1, 2, 2),
         )

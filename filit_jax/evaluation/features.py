@@ -14,9 +14,11 @@ import numpy as np
 from filit_jax.errors import FilitError
 from filit_jax.nets.inception import FEATURES, Inception
 from filit_jax.tensors import digest
+from filit_jax.training import devices
 from filit_jax.weights.inception import load_inception
 
-_BATCH = 8
+_CPU_BATCH = 8
+_BATCH_PER_ACCELERATOR = 32
 _STANDARD_SIZE = 299
 
 
@@ -71,7 +73,10 @@ class Embedder:
     def __init__(self, source: str, size: int) -> None:
         weights = load_inception(source)
         self._fid = weights.fid
-        self._params = jax.device_put(weights.params)
+        self._params = devices.replicate(weights.params)
+        count = jax.local_device_count()
+        on_cpu = jax.default_backend() == "cpu"
+        self._batch_size = count * (-(-_CPU_BATCH // count) if on_cpu else _BATCH_PER_ACCELERATOR)
         self._size = size
         kind = "" if weights.canonical else "other" if weights.fid else "tv"
         kind += "" if size == _STANDARD_SIZE else str(size)
@@ -95,9 +100,9 @@ class Embedder:
         with _store(cache) as store:
 
             def flush() -> None:
-                batch = np.zeros((_BATCH, self._size, self._size, 3), np.float32)
+                batch = np.zeros((self._batch_size, self._size, self._size, 3), np.float32)
                 batch[: len(waiting)] = list(waiting.values())
-                rows = np.asarray(_features(self._fid, self._params, batch))
+                rows = np.asarray(_features(self._fid, self._params, devices.split(batch)))
                 fresh = {key: row.tobytes() for key, row in zip(waiting, rows, strict=False)}
                 with store:
                     store.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", fresh.items())
@@ -111,7 +116,7 @@ class Embedder:
                 found.update(query.fetchall())
                 if keys[-1] not in found:
                     waiting[keys[-1]] = resize_bilinearly(picture, self._size)
-                if len(waiting) == _BATCH:
+                if len(waiting) == self._batch_size:
                     flush()
             if waiting:
                 flush()

@@ -56,7 +56,7 @@ def _parallel_step(network: UNet, steps: int) -> Any:
         gain, shift = _JITTER * jax.vmap(lambda k: jax.random.normal(k, (2, 1, 1, 1)), 0, 1)(keys)
         photos = (batch["photos"] / 127.5 - 1) * jnp.exp(gain) + shift
         # The mean of class-balanced weights, for mIoU, and of uniform ones, for accuracy.
-        weights = losses.class_balance(labels, network.classes, devices.AXIS)
+        weights = losses.class_balance(labels, network.classes, devices.AXIS, network.ops)
         weights = (weights + mask_weights(labels > 0, devices.AXIS)) / 2
 
         def loss(params: dict) -> jax.Array:
@@ -86,6 +86,14 @@ class TrainedSegmenter:
     scale: Scale
     protocol: dict[str, Any]
     skipped: Collection[str] = ()
+    _placed: dict = dataclasses.field(default_factory=dict, init=False)
+
+    def _params_on_device(self) -> dict:
+        """Scoring calls this from a thread for each device, with that device as JAX's default."""
+        device = jax.config.jax_default_device  # type: ignore[attr-defined]
+        if device not in self._placed:
+            self._placed[device] = jax.device_put(self.params)
+        return self._placed[device]
 
     def segment(self, place: str, name: str, picture: np.ndarray) -> np.ndarray | None:
         """Maps uint8 [H, W, 3] to [H, W] classes, none of them "unlabelled"."""
@@ -96,7 +104,7 @@ class TrainedSegmenter:
         multiple = np.lcm(2**self.network.halvings, self.scale.size // 2)
         padding = (0, -height % multiple), (0, -width % multiple), (0, 0)
         padded = np.pad(resize_photo(picture, shape), padding, "edge")
-        found = _labels(self.network, self.params, padded)
+        found = _labels(self.network, self._params_on_device(), padded)
         return resize_labels(np.asarray(found)[:height, :width], picture.shape[:2])
 
 
@@ -140,4 +148,4 @@ def train_segmenter(
         **dataclasses.asdict(options),
         "size": size,
     }
-    return TrainedSegmenter(network.clone(ops=Ops()), jax.device_put(state.params), scale, protocol)
+    return TrainedSegmenter(network.clone(ops=Ops()), state.params, scale, protocol)

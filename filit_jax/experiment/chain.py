@@ -12,6 +12,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from filit_jax import buckets
 from filit_jax.api import settings
 from filit_jax.data.dataset import Dataset, joined
 from filit_jax.data.scale import Scale
@@ -19,6 +20,7 @@ from filit_jax.experiment.methods import FILIT, method_of, plan_of
 from filit_jax.experiment.stages import Stage, classes_after
 from filit_jax.experiment.variants import MAIN, Variant
 from filit_jax.files import write_json
+from filit_jax.locks import require_locks
 from filit_jax.methods.baselines import format_1
 from filit_jax.model import container, file, packs
 from filit_jax.model.model import Model
@@ -108,12 +110,14 @@ class Chain:
             plan = plan_of(self.variant.system, config, previous)
             model = learn_task(plan, previous, link.data)
         if devices.is_writer():
+            require_locks()
             write_json(link.path.with_suffix(".json"), {"seconds": time.monotonic() - start})
             if previous and self.variant.stores_packs:
                 added = model.classes[len(previous.classes) :]
                 packs.save_pack(packs.pack(model, added), link.path)
             else:
                 file.save(model, link.path)
+            buckets.commit()
         return model
 
     def _load(self, previous: Model | None, path: Path) -> Model:

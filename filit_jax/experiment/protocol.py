@@ -2,12 +2,14 @@
 
 import contextlib
 import dataclasses
+import logging
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from ml_collections import ConfigDict
 
+from filit_jax import buckets
 from filit_jax.api.evaluation import make_evaluator, make_segmenter
 from filit_jax.config import validate
 from filit_jax.data.classes import rows_by_name
@@ -21,8 +23,11 @@ from filit_jax.experiment.report.tables import Table
 from filit_jax.experiment.scoring import Scorebook
 from filit_jax.experiment.stages import Stage, classes_after, plan_stages
 from filit_jax.experiment.variants import MAIN, choose_variants
-from filit_jax.files import local_path, temporary_cache, write_json
+from filit_jax.files import temporary_cache, write_json
 from filit_jax.training import devices
+from filit_jax.training.workdir import open_workdir
+
+logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,10 +60,17 @@ def _stages(config: ConfigDict, scenes: Path | None, prepare: bool = True) -> It
         yield plan_stages(config, str(scenes or temporary))
 
 
-def dry_run(config: ConfigDict, workdir: Path, force: bool = False) -> Table:
+def dry_run(config: ConfigDict, workdir: str | Path, force: bool = False) -> Table:
     """Returns what `run` would train and score, with sizes. It leaves every file as it is."""
     validate(config)
-    workdir = local_path(workdir)
+    with temporary_cache(copied="index"), contextlib.ExitStack() as stack:
+        if buckets.is_bucket(workdir):
+            entries = ("settings.json", "models")
+            stack.enter_context(buckets.working_copy(workdir, entries, read_only=True))
+        return _plan(config, buckets.place_of(workdir), str(workdir), force)
+
+
+def _plan(config: ConfigDict, workdir: Path, location: str, force: bool) -> Table:
     kind = records.workdir_kind(config)
     records.experiment_outputs(config, force).folder(workdir, kind)
     foreign = kind.is_foreign(workdir)
@@ -66,7 +78,7 @@ def dry_run(config: ConfigDict, workdir: Path, force: bool = False) -> Table:
     variants = choose_variants(config)
     rows = []
     planned = set()
-    with temporary_cache(copied="index"), _stages(config, None, prepare=False) as stages:
+    with _stages(config, None, prepare=False) as stages:
         records.checked_settings(config, variants, stages, workdir)
         for variant in variants:
             for link, steps, size in Chain(variant, config, stages, workdir).plan():
@@ -79,7 +91,7 @@ def dry_run(config: ConfigDict, workdir: Path, force: bool = False) -> Table:
                 rows.append([variant.folder, name, *(f"{count:,}" for count in counts), state])
                 planned.add(link.path)
     columns = ["Variant", "Stage", "Photos", "Steps", "Parameters", "Scored on", "Model"]
-    return Table(f"{len(planned)} models in {workdir}", columns, rows)
+    return Table(f"{len(planned)} models in {location}", columns, rows)
 
 
 def _segmenter_photos(stages: list[Stage]) -> Dataset:
@@ -89,17 +101,21 @@ def _segmenter_photos(stages: list[Stage]) -> Dataset:
     return joined([base, *shots * repeats], classes_after(stages)[-1])
 
 
-def run(config: ConfigDict, workdir: Path, force: bool = False) -> Results | None:
+def run(config: ConfigDict, workdir: str | Path, force: bool = False) -> Results | None:
     """Runs the experiment in `workdir`, from wherever it stopped. Only the writer gets results.
 
-    With `force`, `workdir` may hold other files.
+    `workdir` may be on gs://. With `force`, it may hold other files.
     """
     validate(config)
-    workdir = local_path(workdir)
-    config = records.as_begun(config, workdir)
+    with open_workdir(workdir, records.workdir_kind(config)) as folder:
+        results = _run(records.as_begun(config, folder), folder, force)
+    devices.wait_for_all()
+    return results if devices.is_writer() else None
+
+
+def _run(config: ConfigDict, workdir: Path, force: bool) -> Results:
     variants = choose_variants(config)
     writer = devices.is_writer()
-    section = config.evaluation
     with contextlib.ExitStack() as stack:
         if writer:
             outputs = records.experiment_outputs(config, force)
@@ -109,34 +125,46 @@ def run(config: ConfigDict, workdir: Path, force: bool = False) -> Results | Non
         if writer:
             settings = records.checked_settings(config, variants, stages, workdir)
             records.record(settings, stages, workdir)
-        scale = Scale(**config.scale)
-        photos = _segmenter_photos(stages)
-        evaluator = None
-        if writer and section.enabled:  # Before days of training, in case Inception cannot be had.
-            new = rows_by_name(photos.classes, stages[0].train.classes) < 0
-            evaluator = make_evaluator(config, scale, photos.classes, new)
-        chains = [Chain(variant, config, stages, workdir) for variant in variants]
-        for chain in chains:
-            chain.complete()
-        segmenter = None
-        if section.enabled and (writer or not section.predictions):
-            segmenter = make_segmenter(photos, scale, config, workdir / "segmenter")
-        devices.leave_cluster()
-        if not writer:
-            return None
+            buckets.commit()
+        devices.wait_for_all()
+        scorebook = _scorebook(config, stages, workdir) if config.evaluation.enabled else None
 
         recall = None
-        for chain in (chain for chain in chains if chain.variant.folder == MAIN):
-            recall = check_recall(chain, stages, config, workdir / "sheet.png")
-            write_json(workdir / "results.json", dataclasses.asdict(recall))
-        if not evaluator:
-            return Results(recall, None)
-        # Imported here because the demo makes no report, and Matplotlib is slow to load.
-        from filit_jax.experiment.report.page import write_report
+        report = None
+        chains = [Chain(variant, config, stages, workdir) for variant in variants]
+        for done, chain in enumerate(chains, 1):
+            devices.wait_for_all()
+            chain.complete()
+            if writer and chain.variant.folder == MAIN:
+                recall = check_recall(chain, stages, config, workdir / "sheet.png")
+                write_json(workdir / "results.json", dataclasses.asdict(recall))
+            if scorebook:
+                # Imported here because the demo makes no report, and Matplotlib is slow to load.
+                from filit_jax.experiment.report.page import write_report
 
-        export = workdir / "export" if section.export else None
-        evaluator = dataclasses.replace(
-            evaluator, segmenter=segmenter, export=export, cache=workdir / "features.sqlite"
-        )
-        scorebook = Scorebook(evaluator, stages, config, workdir)
-        return Results(recall, write_report(scorebook, chains, stages, config, workdir))
+                ended, to_come = chains[:done], chains[done:]
+                report = write_report(scorebook, ended, stages, config, workdir, to_come)
+                logger.info("%s: is in the report, %s.", chain.variant.folder, report)
+            buckets.commit()
+        return Results(recall, report)
+
+
+def _scorebook(config: ConfigDict, stages: list[Stage], workdir: Path) -> Scorebook | None:
+    """Trains the segmenter, in every process. Only the writer scores, and gets the scorebook."""
+    section = config.evaluation
+    scale = Scale(**config.scale)
+    photos = _segmenter_photos(stages)
+    evaluator = None
+    if devices.is_writer():  # Before any training, in case Inception cannot be had.
+        new = rows_by_name(photos.classes, stages[0].train.classes) < 0
+        evaluator = make_evaluator(config, scale, photos.classes, new)
+    elif section.predictions:
+        return None
+    segmenter = make_segmenter(photos, scale, config, workdir / "segmenter")
+    if not evaluator:
+        return None
+    export = workdir / "export" if section.export else None
+    evaluator = dataclasses.replace(
+        evaluator, segmenter=segmenter, export=export, cache=workdir / "features.sqlite"
+    )
+    return Scorebook(evaluator, stages, config, workdir)

@@ -8,6 +8,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from filit_jax import migration
+from filit_jax.buckets import is_bucket
 from filit_jax.config import flatten, input_files, override
 from filit_jax.data.scenes import SCENE_FOLDERS
 from filit_jax.experiment.stages import Stage
@@ -75,7 +76,7 @@ def workdir_kind(config: ConfigDict) -> FolderKind:
 def experiment_outputs(config: ConfigDict, force: bool) -> Outputs:
     """Returns the guard of an experiment's outputs, given the files that `config` names."""
     folders = []
-    if config.data.root and not config.data.scenes:
+    if config.data.root and not config.data.scenes and not is_bucket(config.data.root):
         root = local_path(config.data.root)
         folders = [root / name for name in (config.data.base, *config.tasks.folders)]
     return Outputs(*folders, *input_files(config), force=force)

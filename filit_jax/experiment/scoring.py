@@ -10,6 +10,7 @@ import numpy as np
 import safetensors.numpy
 from ml_collections import ConfigDict
 
+from filit_jax import buckets
 from filit_jax.data.classes import rows_by_name
 from filit_jax.evaluation.evaluator import Evaluator
 from filit_jax.evaluation.observation import (
@@ -46,6 +47,7 @@ class Scorebook:
     ) -> None:
         self.evaluator = evaluator
         self._stages = stages
+        self._points: dict[Chain, list[Scores]] = {}
         self._every = config.evaluation.every
         self._first_folder = len(stages) - len(config.tasks.folders)
         class_tasks = range(1, self._first_folder)
@@ -90,6 +92,8 @@ class Scorebook:
 
     def points(self, chain: Chain) -> list[Scores]:
         """Returns the scores after each of the chain's stages."""
+        if chain in self._points:
+            return self._points[chain]
         points = []
         models_hash = hashlib.sha256()
         for link, model in chain.models():
@@ -107,7 +111,9 @@ class Scorebook:
                     "protocol": self.protocol,
                 }
                 write_json(path, point)
+                buckets.commit()
             points.append(point | {"seconds": link.seconds})
+        self._points[chain] = points
         return points
 
     def _score(self, chain: Chain, after: int, model: Model) -> Scores:

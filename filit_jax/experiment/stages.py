@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
+from filit_jax.buckets import is_bucket, local_copy
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.scale import Scale
 from filit_jax.data.tasks import split_tasks
 from filit_jax.data.views import View, spread, view_of
 from filit_jax.errors import FilitError
-from filit_jax.files import local_path
 from filit_jax.readers.reading import parts_of, read_dataset
 from filit_jax.readers.sources import open_source
 from filit_jax.training.new_classes import new_classes
@@ -42,14 +42,20 @@ def classes_after(stages: Sequence[Stage]) -> list[list[str]]:
     return known
 
 
-def _folder_task(root: Path, folder: str, prefix: str, tasks: ConfigDict, seed: int) -> Stage:
+def _data_at(root: str, name: str) -> Path:
+    """Returns a data set under `root`. Of a bucket, only that data set is copied."""
+    return local_copy(f"{root.rstrip('/')}/{name}") if is_bucket(root) else local_copy(root) / name
+
+
+def _folder_task(root: str, folder: str, prefix: str, tasks: ConfigDict, seed: int) -> Stage:
     """A task of all the classes in another data set, such as one from another domain."""
-    pool = read_dataset(root / folder, prefix=prefix)
+    path = _data_at(root, folder)
+    pool = read_dataset(path, prefix=prefix)
     random = np.random.default_rng(seed)
     shots, rest = np.split(random.permutation(len(pool)), [tasks.folder_shots])
     test = pool.select(np.sort(rest))
-    if "test" in parts_of(root / folder):
-        test = read_dataset(root / folder, part="test", prefix=prefix)
+    if "test" in parts_of(path):
+        test = read_dataset(path, part="test", prefix=prefix)
     if tasks.folder_test:
         test = test.select(np.sort(random.permutation(len(test))[: tasks.folder_test]))
     return Stage(folder, pool.select(np.sort(shots)), test)
@@ -64,10 +70,10 @@ def plan_stages(config: ConfigDict, root: str, prepare: bool = True) -> list[Sta
     tasks = config.tasks
     if not root and (tasks.folders or not data.tfds):
         raise FilitError("No data is named. Set --config.data.root to its folder.")
-    base = local_path(root) / data.base
+    base = _data_at(root, data.base)
     if data.tfds and not base.exists():
         # The root may be the data set itself. The TFDS builder checks that.
-        base = local_path(root)
+        base = local_copy(root)
     train, test = open_source(
         str(base) if root else "",
         tfds=data.tfds,
@@ -92,7 +98,7 @@ def plan_stages(config: ConfigDict, root: str, prepare: bool = True) -> list[Sta
         Stage("base", split.base_train, split.base_test),
         *(Stage(task.name, task.shots, task.test) for task in split.tasks),
         *(
-            _folder_task(local_path(root), folder, prefix, tasks, config.seed)
+            _folder_task(root, folder, prefix, tasks, config.seed)
             for folder, prefix in zip(tasks.folders, prefixes, strict=True)
         ),
     ]

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from filit_jax.buckets import local_copy
 from filit_jax.data.dataset import Dataset
 from filit_jax.errors import FilitError
-from filit_jax.files import local_path
 from filit_jax.readers.reading import accept
 from filit_jax.readers.survey import Survey
 
@@ -30,10 +30,10 @@ def open_source(
       label_feature: the feature of another source that holds the label map.
       class_names: its classes by pixel value, where the feature does not name them.
       download: whether TFDS may download what is missing.
-      tfds_dir: where TFDS keeps prepared data; by default, where it usually does.
+      tfds_dir: where TFDS keeps prepared data; by default, where it usually does. It may be on gs://.
       prepare: whether TFDS may write there. If not, our builders' data is read in place.
     """
-    root = root and str(local_path(root))
+    root = root and str(local_copy(root))
     if tfds:
         # TFDS takes seconds to import.
         from filit_jax.readers import tfds_records

@@ -4,19 +4,22 @@ import contextlib
 import dataclasses
 import functools
 import io
+import re
+import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 import tensorflow_datasets as tfds
 
+from filit_jax import buckets
 from filit_jax.data.classes import UNLABELLED
 from filit_jax.data.dataset import Dataset
 from filit_jax.errors import FilitError
-from filit_jax.files import local_path
+from filit_jax.files import cache_folder, local_path
+from filit_jax.locks import lock_folder
 from filit_jax.messages import printable, quoted, some
 from filit_jax.readers.checks import check_pairs
 from filit_jax.readers.formats.listing import Item, Listing
@@ -31,9 +34,30 @@ def open_builder(
 ) -> tfds.core.DatasetBuilder:
     """Returns the builder `name`, with its data prepared if `prepare`.
 
-    Only `download` allows network use.
+    Only `download`, or a `tfds_dir` on gs://, allows network use.
     """
-    data_dir = str(local_path(tfds_dir or tfds.core.constants.DATA_DIR))
+    tfds_dir = str(tfds_dir or tfds.core.constants.DATA_DIR)
+    if not buckets.is_bucket(tfds_dir):
+        return _open_on_disk(name, root, download, local_path(tfds_dir), prepare)
+    url = f"{tfds_dir.rstrip('/')}/{re.split('[/:]', name)[0]}"
+    # Bringing the copy up to date would remove what another process of this host is preparing.
+    with lock_folder(cache_folder("buckets") / "tfds", wait=True):
+        copy = buckets.local_copy(url)
+        # TFDS takes any version's folder for whole, even one that an upload left unfinished.
+        for version in list(copy.glob("**/[0-9]*.[0-9]*.[0-9]*/")):
+            if not (version / "dataset_info.json").exists():
+                shutil.rmtree(version)
+        found = set(copy.rglob("dataset_info.json"))
+        builder = _open_on_disk(name, root, download, copy.parent, prepare)
+        for info in set(copy.rglob("dataset_info.json")) - found:
+            buckets.upload(info.parent, f"{url}/{info.parent.relative_to(copy).as_posix()}")
+    return builder
+
+
+def _open_on_disk(
+    name: str, root: str, download: bool, tfds_dir: Path, prepare: bool
+) -> tfds.core.DatasetBuilder:
+    data_dir = str(tfds_dir)
     # Left alone, TFDS asks Google's storage about a data set before it looks on the disk.
     tfds.core.utils.gcs_utils._is_gcs_disabled = True
     tfds.core.visibility.set_availables([tfds.core.visibility.DatasetType.TFDS_PUBLIC])
@@ -60,8 +84,7 @@ def open_builder(
         if prepare and not builder.is_prepared():
             config = tfds.download.DownloadConfig(try_download_gcs=False, manual_dir=root or None)
             # The processes of a job may share this disk. Those that wait then find the work done.
-            Path(builder.data_dir_root).mkdir(parents=True, exist_ok=True)
-            with filelock.FileLock(Path(builder.data_dir_root) / ".filit_jax.lock"):
+            with lock_folder(tfds_dir, wait=True):
                 builder = create()
                 if not builder.is_prepared():
                     # TFDS prints its progress, which would mix with a command's results.

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
 
+from filit_jax import buckets
 from filit_jax.data.limits import MAX_FILE_BYTES, MAX_FILES, MAX_UNPACKED_BYTES
 from filit_jax.errors import FilitError
 from filit_jax.messages import printable, quoted
@@ -97,8 +98,10 @@ class File:
             status = self.path.stat()
         except OSError as error:
             raise FilitError(f"{self}: cannot be read: {error.strerror}.") from error
-        # The change time catches a copy that kept the old modification time.
-        return status.st_size, (status.st_mtime_ns, status.st_ctime_ns)
+        # The change time catches a copy that kept the old modification time. A bucket's files must
+        # have one stamp on all hosts, or each would prepare its own TFDS data.
+        changed = 0 if buckets.is_copy(self.root) else status.st_ctime_ns
+        return status.st_size, (status.st_mtime_ns, changed)
 
 
 @dataclasses.dataclass(frozen=True)

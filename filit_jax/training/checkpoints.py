@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 FORMAT = 2
 _KEPT = 2
+_COMMIT_FILE = "commit_success.txt"
 # Format 1's names for the parts of a state. Its FILIT runs had only the discriminator's vectors.
 _FORMAT_1_NAMES = ((r"^g_average-", "g_ema-"), (r"^vectors-(?![gd]-)", "vectors-d-"))
 
@@ -78,12 +79,17 @@ class Checkpoints:
             create=False,
             enable_async_checkpointing=False,
             multiprocessing_options=self._alone,
+            # In place of renaming a folder, which a mounted bucket cannot do.
+            temporary_path_class=ocp.path.atomicity.CommitFileTemporaryPath,
         )
         return ocp.CheckpointManager(self._folder, options=options, item_handlers=self._handler())
 
     def _remove_unfinished(self) -> None:
-        for path in self._folder.glob("*.orbax-checkpoint-tmp*"):
-            shutil.rmtree(path, ignore_errors=True)
+        """Orbax writes a step's commit file last. Release 0.1.0 renamed a temporary folder."""
+        for path in self._folder.glob("*"):
+            uncommitted = path.name.isdecimal() and not (path / _COMMIT_FILE).exists()
+            if uncommitted or ".orbax-checkpoint-tmp" in path.name:
+                shutil.rmtree(path, ignore_errors=True)
 
     def _repair_metadata(self, step: int) -> None:
         """The manager saves nothing beside a step with damaged metadata, but does without any."""

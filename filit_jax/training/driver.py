@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from filit_jax import buckets
 from filit_jax.data.pipeline import Crops
 from filit_jax.errors import FilitError
-from filit_jax.outputs import lock_folder
+from filit_jax.locks import lock_folder, require_locks
 from filit_jax.training import devices, loop
 from filit_jax.training.options import Runtime, Workdir
 from filit_jax.training.workdir import WORKDIR
@@ -92,7 +93,9 @@ class Driver:
     def _save(self, step: int, state: Any, seconds_left: float | None) -> None:
         if self._workdir and self._checkpoints:
             settings = self._workdir.settings | {"global batch": self.batch_size}
+            require_locks()
             self._checkpoints.save(step, state, settings)
+            buckets.commit()
 
 
 @contextlib.contextmanager

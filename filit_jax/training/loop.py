@@ -58,11 +58,10 @@ def _explained_memory_errors(section: str) -> Iterator[None]:
     try:
         yield
     except (jax.errors.JaxRuntimeError, MemoryError, ValueError) as error:
-        text = str(error).lower()
-        from_xla = "resource_exhausted" in text or "out of memory" in text
-        if from_xla or isinstance(error, MemoryError):
+        if devices.is_out_of_memory(error):
             raise FilitError(
-                f"Out of memory. Lower {section}.batch_size, or set runtime.remat=true."
+                f"Out of memory. Lower {section}.batch_size, or set runtime.remat=true and "
+                "runtime.micro_batch=1."
             ) from error
         raise
 
@@ -141,7 +140,8 @@ def run(
                 profiler.close()
 
             # Several processes must stop at the same step, and can agree only when they wait.
-            stop = (is_due(log_every) or devices.is_alone()) and devices.any_process(bool(signals))
+            can_stop = is_due(log_every) or devices.is_alone()
+            stop = can_stop and devices.from_each(bool(signals)).any()
             due = [c for c in callbacks if (c.at_signal if stop else is_due(c.every))]
             means = None
             if is_due(log_every) or stop:

@@ -127,6 +127,7 @@ def pretrain(
                 logger.info("Step %d: %s", step, text)
                 if run_logger:
                     run_logger.scalars("score", step, scores)
+            devices.wait_for_all()
 
         callbacks = trainer.watcher(crops, driver.batch_size, steps, views[0])
         if workdir and workdir.preview_every:

@@ -2,14 +2,21 @@
 
 import contextlib
 import json
+import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from filit_jax import buckets
 from filit_jax.data.dataset import Dataset
 from filit_jax.errors import FilitError
 from filit_jax.files import read_json_object, real_path
-from filit_jax.outputs import LOCK_NAME, FolderKind, Outputs
+from filit_jax.locks import LOCK_NAME
+from filit_jax.outputs import FolderKind, Outputs
 from filit_jax.tensors import digest
+from filit_jax.training import devices
+
+logger = logging.getLogger(__name__)
 
 FINGERPRINT = "the data's fingerprint"
 
@@ -36,6 +43,36 @@ WORKDIR = FolderKind(
     _is_workdir,
     ("config.json", "parameters.txt", "checkpoints", "previews", "tensorboard"),
 )
+
+
+@contextlib.contextmanager
+def open_workdir(location: str | Path, kind: FolderKind) -> Iterator[Path]:
+    """Yields a work directory's folder on this host, which for a bucket is the writer's copy.
+
+    Every process calls it.
+    """
+    folder = buckets.place_of(location)
+    with contextlib.ExitStack() as stack:
+        if not buckets.is_bucket(location):
+            _check_writer_has_run(folder, kind)
+        elif devices.is_writer():
+            stack.enter_context(buckets.working_copy(location, kind.entries))
+        devices.wait_for_all()
+        yield folder
+
+
+def _check_writer_has_run(folder: Path, kind: FolderKind) -> None:
+    """On a pod, process 0 may be another host after a restart, and would then begin again."""
+    if devices.is_alone():
+        return
+    begun = devices.from_each(kind.recognises(folder))
+    if not begun.any():
+        logger.info("%s: holds no run, so one begins. Only process 0 writes there.", folder)
+    elif not begun[0]:
+        raise FilitError(
+            f"{folder}: the run lies on the host of process {begun.argmax()}, and process 0 does "
+            "not see it.\nCopy it to a work directory that every host sees, such as one on gs://."
+        )
 
 
 def check_workdir(outputs: Outputs, workdir: Path, out: Path) -> None:

@@ -194,7 +194,7 @@ def test_a_wrong_variant_is_refused_before_any_work(setting, message, tmp_path):
         ([], "--config.data.root"),
         (["--config=absent.py"], "absent.py: there is no such config file"),
         (["--config", "gs://bucket/a.py"], "is a URL"),
-        (["--workdir=gs://bucket/run"], "is a URL"),
+        (["--workdir=s3://bucket/run"], "is a URL"),
         (["--config.trian.steps=1"], "trian"),
         (["--config.train.flip", "false"], "'false'"),
     ],

@@ -82,8 +82,8 @@ def test_without_preparing_the_data_is_read_in_place_and_nothing_is_downloaded(a
 
 def test_a_url_is_refused_before_tfds_sees_it(ade, monkeypatch):
     monkeypatch.setattr("filit_jax.readers.tfds_records.BUILDERS", None)
-    monkeypatch.setattr(tfds.core.constants, "DATA_DIR", "gs://bucket/default")
-    for root, folder in ((str(ade), "gs://bucket/tfds"), ("gs://bucket/ade", "."), (str(ade), "")):
+    monkeypatch.setattr(tfds.core.constants, "DATA_DIR", "s3://bucket/default")
+    for root, folder in ((str(ade), "s3://bucket/tfds"), ("s3://bucket/ade", "."), (str(ade), "")):
         with pytest.raises(FilitError, match="is a URL"):
             open_source(root, tfds="ade20k_semantic", tfds_dir=folder)
 

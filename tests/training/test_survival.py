@@ -47,8 +47,11 @@ class Job:
     def spawn(self, *settings, steps=STEPS, **options):
         return tiny.spawn(*self.arguments(*settings, steps=steps), **options)
 
+    def is_saving(self):
+        return any(not (p / "commit_success.txt").exists() for p in self.checkpoints.glob("*"))
+
     def saved_steps(self):
-        return sorted(int(p.name) for p in self.checkpoints.glob("*") if p.name.isdecimal())
+        return sorted(int(p.parent.name) for p in self.checkpoints.glob("*/commit_success.txt"))
 
 
 @pytest.fixture
@@ -130,7 +133,7 @@ def test_kill_9_in_a_save_or_between_two_changes_nothing(job, start):
         process = start(*job.arguments("train.checkpoint_every=4", steps=10**6))
         wait_for_training(process)
         time.sleep(0.3)
-        while process.poll() is None and any(job.checkpoints.glob("*[0-9].*-tmp")) != in_a_save:
+        while process.poll() is None and job.is_saving() != in_a_save:
             time.sleep(0.002)
         process.kill()
         finish(process, -signal.SIGKILL)

@@ -3,6 +3,7 @@
 import base64
 import dataclasses
 import itertools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -56,15 +57,15 @@ def _data_url(content: bytes | np.ndarray) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _report_path(report: dict[str, Any], workdir: Path) -> Path:
-    """Returns the first of report.json, report-2.json and on whose rows `report` would not lose."""
+def _report_path(report: dict[str, Any], planned: set[str], workdir: Path) -> Path:
+    """Returns the first of report.json, report-2.json and on that has only `planned` variants."""
 
     def is_replaceable(path: Path) -> bool:
         old = read_json_object(path)
         if not old:
             return not path.exists()
         tasks = [[stage["name"] for stage in each.get("stages", ())] for each in (old, report)]
-        return tasks[0] == tasks[1] and old["variants"].keys() <= report["variants"].keys()
+        return tasks[0] == tasks[1] and old["variants"].keys() <= planned
 
     names = itertools.chain(["report"], (f"report-{number}" for number in itertools.count(2)))
     return next(filter(is_replaceable, (workdir / f"{name}.json" for name in names)))
@@ -76,11 +77,18 @@ def write_report(
     stages: list[Stage],
     config: ConfigDict,
     workdir: Path,
+    to_come: Sequence[Chain] = (),
 ) -> Path:
-    """Scores what is not yet scored, writes both files, and returns the page's path."""
+    """Scores what is not yet scored, writes both files, and returns the page's path.
+
+    While variants are `to_come`, an earlier report that has more runs is left as it is.
+    """
     report = _numbers(scorebook, chains, stages, config)
+    path = _report_path(report, {chain.variant.name for chain in (*chains, *to_come)}, workdir)
+    earlier = read_json_object(path).get("variants", {})
+    if to_come and sum(len(variant["runs"]) for variant in earlier.values()) > len(chains):
+        return path.with_suffix(".html")
     shown = tables.report_tables(report)
-    path = _report_path(report, workdir)
     write_json(path, report | {"tables": list(map(dataclasses.asdict, shown))})
     classes = report["variants"][chains[0].variant.name]["runs"][0]["points"][-1]["classes"]
     sheets = [
