@@ -13,6 +13,7 @@ from filit_jax.cli import (
     check,
     classes,
     demo,
+    doctor,
     evaluate,
     export,
     generate,
@@ -67,7 +68,7 @@ for command in (
     *(demo.demo, check.check, train.train, learn.learn, generate.generate),
     *(evaluate.evaluate, info.info),
     *(classes.pack, classes.add, classes.forget, classes.blend, classes.verify),
-    *(paint.paint, export.export),
+    *(paint.paint, export.export, doctor.doctor),
 ):
     app.command()(_with_local_paths(command))
 
