@@ -27,8 +27,7 @@ def tune_process(reserve_gpu: bool = False) -> None:
       reserve_gpu: let JAX take most of a GPU's memory at the start, which keeps a long training run
         from fragmenting it. Otherwise it takes what it needs, and other programs can use the rest.
     """
-    if not reserve_gpu:
-        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    _share_gpu(reserve_gpu)
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_MAX, 0)
@@ -45,6 +44,14 @@ def tune_process(reserve_gpu: bool = False) -> None:
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     if jax.config.values["jax_compilation_cache_dir"] is None:
         use_disk_cache(cache_folder("compiled"))
+
+
+def _share_gpu(reserve: bool) -> None:
+    if not reserve:
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    elif "XLA_CLIENT_MEM_FRACTION" not in os.environ:  # JAX refuses to have both names set.
+        # JAX's own 75% of a 16 GB card would leave the paper's step no room to spare.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.9")
 
 
 def join_cluster(

@@ -6,10 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
-from filit_jax.compilation import MAX_PROGRAMS, bounded_jit
+from filit_jax.compilation import MAX_PROGRAMS, REPEATABLE_ON_GPU, bounded_jit
 from tests import tiny
 
 
@@ -117,3 +118,11 @@ def test_recall_is_exact_when_fully_optimised_and_on_any_number_of_threads(tmp_p
     one = json.loads(python(DRAW, "starter", PJRT_NPROC="1", **users).stdout)
     three = json.loads(python(DRAW, tmp_path / "grown", "starter", PJRT_NPROC="3", **users).stdout)
     assert three == one * 2
+
+
+def test_xla_knows_the_options_for_repeatable_drawing(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert bounded_jit(lambda x: 2 * x, static=0)(np.float32(3)) == 6
+    monkeypatch.setitem(REPEATABLE_ON_GPU, "xla_gpu_misspelt", True)
+    with pytest.raises(jax.errors.JaxRuntimeError, match="xla_gpu_misspelt"):
+        bounded_jit(lambda x: 2 * x, static=0)(np.float32(3))

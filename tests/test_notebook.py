@@ -17,6 +17,7 @@ def test_the_notebook_runs_and_shows_progress_and_pictures(real_vgg, tmp_path, m
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert sum("image/png" in output.get("data", ()) for output in outputs) == 4
     assert '<progress value="1" max="1">' in str(outputs)
+    assert "Devices: [Cpu" in str(outputs)
     assert "Bytes that changed: 0\n" in [output.get("text") for output in outputs]
     pack = filit_jax.load_pack(tmp_path / "my-class.safetensors")
     assert filit_jax.add(filit_jax.load("starter"), pack).classes[-1] == "lavender"

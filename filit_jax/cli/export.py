@@ -38,3 +38,4 @@ def export(
     write_atomically(target, exporting.export(loaded, height, width))
     write_atomically(listing_target, class_list(loaded.classes))
     say(f"Wrote {out}, for maps of {width} x {height}, and {listing}.")
+    say("JAX promises to run it for six months only, so keep the model too.")
