@@ -81,7 +81,7 @@ class _Lock:
         if holder and holder["job"] != self._watched:
             self._watched = holder["job"]
             logger.info("%s: is locked by a job on %s. Waiting.", self.folder, holder["host"])
-        # An empty file is release 0.1.0's, unless it is being written this very moment.
+        # An empty file was released, unless it is being written this very moment.
         deadline = time.monotonic() + (EXPIRY_SECONDS if holder else _POLL_SECONDS)
         while time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
@@ -112,10 +112,14 @@ class _Lock:
                 else:
                     self._file.write_bytes(self._content())  # An object appears whole.
 
-    def release(self) -> None:
-        """Removes the lock file."""
+    def release(self, leave_file: bool) -> None:
+        """Empties or removes the lock file. Both work on a full disk."""
         with contextlib.suppress(Exception):  # It expires anyway.
-            if self.is_ours():
+            if not self.is_ours():
+                return
+            if leave_file:
+                self._file.write_bytes(b"")
+            else:
                 self._file.unlink()
 
 
@@ -141,7 +145,9 @@ def lock_folder(folder: Any, wait: bool = False) -> Iterator[None]:
         _held.remove(lock)
         lock.released.set()
         renewer.join()
-        lock.release()
+        # A job's folder is recognised by the file even if the job wrote little else. Those that
+        # queue for a lock need it gone, since only creating it has one winner for certain.
+        lock.release(leave_file=isinstance(folder, Path) and not wait)
 
 
 def require_locks() -> None:

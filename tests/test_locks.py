@@ -28,7 +28,7 @@ def test_a_running_job_keeps_others_out_from_any_host(tmp_path, monkeypatch):
             with pytest.raises(FilitError, match="another job"), locks.lock_folder(tmp_path):
                 pass
         locks.require_locks()
-    assert not list(tmp_path.iterdir())
+    assert (tmp_path / ".lock").read_bytes() == b""
 
 
 @pytest.mark.parametrize("host", ["elsewhere", socket.gethostname()], ids=["other", "same"])

@@ -101,7 +101,7 @@ def _in_micro_batches(
     if count == 1:
         return _discriminator_pass(config.method, d, fake, inputs)
 
-    def add_micro_batch(d_total: dict, start: jax.Array) -> tuple[dict, tuple[Fake, dict]]:
+    def add_micro_batch(d_total: dict, start: jax.Array) -> tuple[dict, Any]:
         def cut(x: jax.Array) -> jax.Array:
             return jax.lax.dynamic_slice_in_dim(x, start, size) if x.ndim else x
 
@@ -111,7 +111,8 @@ def _in_micro_batches(
         return optax.tree.add(d_total, d_grad), (fake_grad, terms)
 
     starts = jnp.arange(0, batch_size, size)
-    d_total, (fake_grads, terms) = jax.lax.scan(add_micro_batch, optax.tree.zeros_like(d), starts)
+    d_total, stacked = jax.lax.scan(add_micro_batch, optax.tree.zeros_like(d), starts)
+    fake_grads, terms = stacked
     fake_grad = jax.tree.map(lambda grads, x: grads.reshape(x.shape) / count, fake_grads, fake)
     return fake_grad, optax.tree.scale(1 / count, d_total), jax.tree.map(jnp.mean, terms)
 

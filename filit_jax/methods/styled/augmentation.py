@@ -28,7 +28,8 @@ class Augmentation(NamedTuple):
         """Moves [B, H, W, ...] by a few pixels, and fills the gap with its reflection."""
         rim = (_LARGEST_SHIFT, _LARGEST_SHIFT)
         padded = jnp.pad(x, [(0, 0), rim, rim] + [(0, 0)] * (x.ndim - 3), "reflect")
-        return jax.lax.dynamic_slice(padded, [0, *self.offset] + [0] * (x.ndim - 3), x.shape)
+        start: list[jax.Array | int] = [0, *self.offset, *[0] * (x.ndim - 3)]
+        return jax.lax.dynamic_slice(padded, start, x.shape)
 
     def __call__(self, images: jax.Array) -> jax.Array:
         """Changes the colours of [B, H, W, 3] in [-1, 1], and shifts them."""
