@@ -88,7 +88,10 @@ class Checkpoints:
         """Orbax writes a step's commit file last. Release 0.1.0 renamed a temporary folder."""
         for path in self._folder.glob("*"):
             uncommitted = path.name.isdecimal() and not (path / _COMMIT_FILE).exists()
-            if uncommitted or ".orbax-checkpoint-tmp" in path.name:
+            if uncommitted and self._load(int(path.name)):
+                with contextlib.suppress(OSError):  # Its hash shows that nothing else is missing.
+                    (path / _COMMIT_FILE).touch()
+            elif uncommitted or ".orbax-checkpoint-tmp" in path.name:
                 shutil.rmtree(path, ignore_errors=True)
 
     def _repair_metadata(self, step: int) -> None:

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 import types
@@ -18,6 +19,7 @@ from filit_jax.evaluation.features import Embedder
 from filit_jax.evaluation.observation import score
 from filit_jax.evaluation.segmentation import confusion_counts
 from filit_jax.evaluation.segmenter import SegmenterOptions, train_segmenter
+from filit_jax.model import sampler
 from filit_jax.sheets import save_png
 from filit_jax.training.options import Runtime
 from tests import tiny
@@ -25,9 +27,27 @@ from tests import tiny
 
 def stand_in(classes, draw):
     """A model whose pictures are `draw(labels, seed, name)`."""
-    return types.SimpleNamespace(
-        classes=classes, generate=lambda labels, seed, name, precision: draw(labels, seed, name)
-    )
+    model = dataclasses.make_dataclass("StandIn", ["classes", "generate"])
+    return model(classes, lambda labels, seed, name, precision: draw(labels, seed, name))
+
+
+def test_each_device_draws_its_share_just_as_the_model_does(base, monkeypatch):
+    data = tiny.blocks(count=5)
+    pictures = [base.generate(pair.labels(), name=pair.name) for pair in data.pairs]
+    used = []
+    render = sampler._compiled_render
+
+    def noting_the_device(*arguments):
+        picture = render(*arguments)
+        used.append(picture.device.id)
+        return picture
+
+    monkeypatch.setattr(sampler, "_compiled_render", noting_the_device)
+    embedder = types.SimpleNamespace(embed=lambda crops, cache: np.stack(list(crops)))
+    evaluator = Evaluator(embedder, None, base.scale, data.classes, np.zeros(4, bool))
+    observed = evaluator.observe(data, base, "", thorough=False)
+    np.testing.assert_array_equal(observed.features, pictures)
+    assert sorted(used) == [0, 0, 0, 1, 1]
 
 
 def damaged_scores(evaluator, data, sigma):

@@ -22,7 +22,7 @@ TENSORS = torch.tensor(PICTURES).permute(0, 3, 1, 2) / 255
 def only_torchvisions_python(monkeypatch):
     """Its compiled operators are tied to one build of PyTorch, and Inception needs none."""
     monkeypatch.setitem(sys.modules, "torchvision._meta_registrations", mock.Mock())
-    monkeypatch.setattr(features, "_BATCH", 2)
+    monkeypatch.setattr(features, "_CPU_BATCH", 2)
 
 
 def test_torchvisions_variant_equals_torchvision_on_real_weights(real_inception):

@@ -89,7 +89,7 @@ def test_ade20k_is_killed_and_resumed_on_other_hosts(bucket, launch, scored, tmp
     first = launch(flags, flags, devices=4)
 
     def kill_in_the_second_save(method, name):
-        if is_due := name == "run/base/checkpoints/8/commit_success.txt":
+        if is_due := name.startswith("run/base/checkpoints/8/default/d/"):
             for process in first:
                 process.kill()
         return is_due

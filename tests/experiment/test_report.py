@@ -14,6 +14,7 @@ from filit_jax.experiment import protocol
 from filit_jax.experiment.chain import Chain
 from filit_jax.experiment.stages import plan_stages
 from filit_jax.experiment.variants import choose_variants
+from filit_jax.files import read_json_object
 from tests import tiny
 
 NAME = "<b>snow"
@@ -41,7 +42,18 @@ def test_an_experiment_is_scored_reported_and_resumed(scored, tmp_path, caplog, 
     ]
     settings += ["experiment.variants='filit,sft,1-shot,piggyback'", "experiment.repeated='filit'"]
     config, work = override(scored, [*settings, "baselines.blocks=1"]), tmp_path / "work"
-    results = protocol.run(config, work)
+    reported = []
+    complete = Chain.complete
+
+    def noting_the_report(chain):
+        reported.append(len(read_json_object(work / "report.json").get("variants", ())))
+        complete(chain)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Chain, "complete", noting_the_report)
+        results = protocol.run(config, work)
+    # Each variant is reported before the next one trains.
+    assert (reported[:2], sorted(set(reported))[:4]) == ([0, 1], [0, 1, 2, 3])
 
     report = json.loads((work / "report.json").read_text())
     last = {

@@ -65,6 +65,19 @@ def test_what_an_unfinished_save_left_is_removed(workdir):
     assert (restored_step(workdir), names(workdir)) == (2, ["1", "2"])
 
 
+def test_saving_renames_no_folder_and_only_an_unsound_step_needs_its_commit_file(
+    workdir, monkeypatch
+):
+    for name in ("rename", "replace"):
+        monkeypatch.setattr(f"os.{name}", None)
+    save(workdir, 3)
+    (workdir / "checkpoints/3/commit_success.txt").unlink()
+    (workdir / "checkpoints/4/default").mkdir(parents=True)
+    assert (restored_step(workdir), names(workdir)) == (3, ["2", "3"])
+    save(workdir, 4)
+    assert names(workdir) == ["3", "4"]
+
+
 def test_resuming_changes_no_sound_checkpoint(workdir):
     before = tiny.contents(workdir)
     assert restored_step(workdir) == 2
