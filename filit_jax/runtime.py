@@ -11,7 +11,7 @@ import sys
 import zlib
 
 from filit_jax.errors import FilitError
-from filit_jax.files import cache_folder
+from filit_jax.files import cache_folder, cache_root
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _processes_on_host = 1
@@ -103,7 +103,7 @@ def _avoid_one_sided_cache() -> None:
     """
     import jax
 
-    is_ours = jax.config.values["jax_compilation_cache_dir"] == str(cache_folder("compiled"))
+    is_ours = jax.config.values["jax_compilation_cache_dir"] == str(cache_root() / "compiled")
     if is_ours and jax.default_backend() == "gpu":
         jax.config.update("jax_compilation_cache_dir", None)
 

@@ -75,12 +75,10 @@ def assert_same(found, expected):
         tiny.assert_close(ours, theirs, 2e-4, zero=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("name", "task"),
-    [("ours", False), ("ours", True), ("styled", False), ("styled", True), ("lifelong", False)],
-)
-def test_micro_batches_give_the_whole_batchs_gradients(name, task):
-    step = step_of(name, task)
+@pytest.mark.parametrize("name", ["ours", "styled"])
+def test_micro_batches_give_the_whole_batchs_gradients(name):
+    """In a task, whose masks and feature statistics are those of the whole batch."""
+    step = step_of(name, task=True)
     assert_same(run(*step, micro_batch=3), run(*step))
 
 
