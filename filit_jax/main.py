@@ -6,7 +6,7 @@ from pathlib import Path
 from absl import app, flags, logging
 from ml_collections import config_flags
 
-from filit_jax import runtime
+from filit_jax import buckets, runtime
 from filit_jax.cli.reporting import reported, say
 from filit_jax.errors import FilitError
 from filit_jax.files import local_path
@@ -84,7 +84,11 @@ def _run(argv: list[str]) -> None:
     if _DRY.value:
         say(protocol.dry_run(_CONFIG.value, workdir, _FORCE.value).text())
     elif results := protocol.run(_CONFIG.value, workdir, _FORCE.value):
-        say(results.summary())
+        # A bucket's files are named by their URLs, and not by this host's copies.
+        summary = results.summary()
+        if buckets.is_bucket(workdir):
+            summary = summary.replace(str(buckets.place_of(workdir)), workdir.rstrip("/"))
+        say(summary)
         sys.exit(results.forgot)
 
 
