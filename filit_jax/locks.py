@@ -30,12 +30,13 @@ EXPIRY_SECONDS = 90.0  # A mount may show a file as it was a minute ago.
 _POLL_SECONDS = 0.25
 
 
-def _is_running(holder: dict[str, Any]) -> bool:
-    """Whether a holder on this host still runs."""
-    try:
-        return psutil.Process(holder["pid"]).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+def _start_time(pid: int) -> float | None:
+    """Returns when a process of this host began, or None if it has ended."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        process = psutil.Process(pid)
+        if process.status() != psutil.STATUS_ZOMBIE:
+            return process.create_time()
+    return None
 
 
 class _Lock:
@@ -45,6 +46,7 @@ class _Lock:
         self.folder = folder
         self._file = folder / LOCK_NAME
         self._holder = {"job": uuid.uuid4().hex, "host": socket.gethostname(), "pid": os.getpid()}
+        self._place = str(real_path(folder) if isinstance(folder, Path) else folder)
         self._renewals = 0
         self._watched = ""
         self.released = threading.Event()
@@ -59,7 +61,12 @@ class _Lock:
 
     def _content(self) -> bytes:
         self._renewals += 1
-        return json.dumps(self._holder | {"renewals": self._renewals}).encode()
+        more = {
+            "started": _start_time(os.getpid()),
+            "place": self._place,
+            "renewals": self._renewals,
+        }
+        return json.dumps(self._holder | more).encode()
 
     def _create(self) -> bool:
         """Makes the lock file, unless there is one."""
@@ -76,8 +83,13 @@ class _Lock:
 
     def _is_abandoned(self) -> bool:
         holder = self._read()
-        if holder.get("host") == self._holder["host"] and not _is_running(holder):
-            return True
+        if holder.get("host") == self._holder["host"]:
+            started = _start_time(holder["pid"])
+            if started is None:
+                return True
+            # Otherwise the number has gone to another process, or the folder is a copy.
+            if (started, self._place) == (holder.get("started"), holder.get("place")):
+                return False
         if holder and holder["job"] != self._watched:
             self._watched = holder["job"]
             logger.info("%s: is locked by a job on %s. Waiting.", self.folder, holder["host"])
@@ -136,6 +148,7 @@ def lock_folder(folder: Any, wait: bool = False) -> Iterator[None]:
         while not lock.acquire():
             if not wait:
                 raise FilitError(f"{folder}: another job is using this work directory.")
+            time.sleep(_POLL_SECONDS)
     renewer = threading.Thread(target=lock.renew_until_released, daemon=True)
     renewer.start()
     _held.append(lock)

@@ -234,7 +234,8 @@ def test_a_foreign_manifest_is_not_taken_for_ours(manifest, home):
     assert (home / "set/manifest.jsonl.before-filit-1").read_text() == manifest
 
 
-def test_a_data_set_is_safe_from_a_second_job_a_plain_generate_and_itself(home):
+def test_a_data_set_is_safe_from_a_second_job_a_plain_generate_and_itself(home, monkeypatch):
+    monkeypatch.setattr("filit_jax.locks.RENEWAL_SECONDS", 600)  # A renewal changes the lock file.
     line = "generate model data/labels --class=snow=moss"
     filit(f"{line} --dataset --out=~/set")
     with lock_folder(home / "set"):

@@ -14,20 +14,27 @@ from filit_jax.training.step import Batch
 from filit_jax.training.trainer import Plan, Trainer
 
 _SMALL = (
-    *("scale.size=32", "generator.widths=(16,8)", "generator.strides=(2,1)"),
-    *("discriminator.widths=(8,16)", "discriminator.final_width=8"),
+    *("scale.size=32", "discriminator.widths=(8,)", "discriminator.final_width=8"),
     *("perceptual.network=pyramid", "perceptual.level_weights=(0.5,0.5)"),
     *("train.batch_size=2", "train.statistics_batches=1", "train.preview_every=0"),
     "learn.batch_size=2",
 )
-# Each generator, by the preset whose losses it is checked with.
-GENERATORS = {"FILIT": "paper", "styled": "cpu"}
+# Each generator's preset and sizes. Nearly all of the time goes into compiling, block by block.
+GENERATORS = {
+    "FILIT": ("paper", "generator.widths=(16,)", "generator.strides=(1,)"),
+    "styled": (
+        "cpu",
+        "generator.widths=(16,8)",
+        "generator.strides=(2,1)",
+        "generator.depths=(1,0)",
+    ),
+}
 
 
 def small_config(generator: str) -> ConfigDict:
     """Returns settings for one of `GENERATORS` that compile in seconds and fetch nothing."""
-    depths = ["generator.depths=(1,0)"] if generator == "styled" else []
-    return override(preset(GENERATORS[generator]), [*_SMALL, *depths])
+    name, *sizes = GENERATORS[generator]
+    return override(preset(name), [*_SMALL, *sizes])
 
 
 def patches(num_classes: int, size: int = 32, count: int = 8) -> Dataset:
