@@ -93,7 +93,7 @@ def test_an_experiment_is_scored_reported_and_resumed(scored, tmp_path, caplog, 
     with caplog.at_level(logging.INFO, "filit_jax"):
         protocol.run(config, work)
     done = [m for m in caplog.messages if re.match(r"\S+: (training|task|scoring)", m)]
-    assert done == ["1-shot: task 2, shore, on 1 photos.", "sft: scoring stage 2."]
+    assert done == ["sft: scoring stage 2.", "1-shot: task 2, shore, on 1 photos."]
     again = json.loads((work / "report.json").read_text())
     assert again["tables"][:4] == report["tables"][:4]
     with pytest.raises(FilitError, match=r"baselines\.piggyback\.width was 0 and is now 8"):
