@@ -6,13 +6,15 @@ from pathlib import Path
 from absl import app, flags, logging
 from ml_collections import config_flags
 
-from filit_jax import runtime
+from filit_jax import buckets, runtime
 from filit_jax.cli.reporting import reported, say
 from filit_jax.errors import FilitError
 from filit_jax.files import local_path
 
 _CONFIG = config_flags.DEFINE_config_file("config", None, "The experiment.", lock_config=True)
-_WORKDIR = flags.DEFINE_string("workdir", None, "Where all is written; runs/<config> by default.")
+_WORKDIR = flags.DEFINE_string(
+    "workdir", None, "A folder or a gs:// URL; runs/<config> by default."
+)
 _DRY = flags.DEFINE_bool("dry-run", False, "Print the stages and their sizes, and write nothing.")
 flags.DEFINE_alias("dry_run", "dry-run")
 _FORCE = flags.DEFINE_bool("force", False, "Use a work directory that holds other files.")
@@ -72,9 +74,9 @@ def _run(argv: list[str]) -> None:
     if not flags.FLAGS["verbosity"].present:
         logging.set_verbosity(logging.WARNING)  # The libraries would log every step of their work.
     name = Path(config_flags.get_config_filename(flags.FLAGS["config"])).stem
-    workdir = local_path(_WORKDIR.value or f"runs/{name}")
+    workdir = _WORKDIR.value or f"runs/{name}"
     if not _DRY.value:
-        runtime.tune_process()
+        runtime.tune_process(reserve_gpu=True)
     runtime.join_cluster(_DETECT.value, _COORDINATOR.value, _PROCESSES.value, _PROCESS.value)
 
     from filit_jax.experiment import protocol
@@ -82,7 +84,11 @@ def _run(argv: list[str]) -> None:
     if _DRY.value:
         say(protocol.dry_run(_CONFIG.value, workdir, _FORCE.value).text())
     elif results := protocol.run(_CONFIG.value, workdir, _FORCE.value):
-        say(results.summary())
+        # A bucket's files are named by their URLs, and not by this host's copies.
+        summary = results.summary()
+        if buckets.is_bucket(workdir):
+            summary = summary.replace(str(buckets.place_of(workdir)), workdir.rstrip("/"))
+        say(summary)
         sys.exit(results.forgot)
 
 

@@ -12,7 +12,7 @@ import pytest
 
 import filit_jax
 from filit_jax.errors import FilitError
-from filit_jax.outputs import lock_folder
+from filit_jax.locks import lock_folder
 from filit_jax.sheets import save_png
 from tests import tiny
 from tests.test_manual import write_labelme
@@ -90,7 +90,7 @@ def test_another_kind_needs_force_and_a_commands_own_output_does_not(command, ho
 
 @pytest.mark.parametrize(
     ("out", "message"),
-    [("gs://bucket/a.png", "gs://bucket/a.png: is a URL"), ("new/" + "x" * 300, "too long")],
+    [("s3://bucket/a.png", "s3://bucket/a.png: is a URL"), ("new/" + "x" * 300, "too long")],
     ids=["URL", "long"],
 )
 def test_a_path_that_cannot_be_local_is_refused_by_every_command(out, message, home, base):
@@ -234,7 +234,8 @@ def test_a_foreign_manifest_is_not_taken_for_ours(manifest, home):
     assert (home / "set/manifest.jsonl.before-filit-1").read_text() == manifest
 
 
-def test_a_data_set_is_safe_from_a_second_job_a_plain_generate_and_itself(home):
+def test_a_data_set_is_safe_from_a_second_job_a_plain_generate_and_itself(home, monkeypatch):
+    monkeypatch.setattr("filit_jax.locks.RENEWAL_SECONDS", 600)  # A renewal changes the lock file.
     line = "generate model data/labels --class=snow=moss"
     filit(f"{line} --dataset --out=~/set")
     with lock_folder(home / "set"):

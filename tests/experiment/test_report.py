@@ -14,6 +14,7 @@ from filit_jax.experiment import protocol
 from filit_jax.experiment.chain import Chain
 from filit_jax.experiment.stages import plan_stages
 from filit_jax.experiment.variants import choose_variants
+from filit_jax.files import read_json_object
 from tests import tiny
 
 NAME = "<b>snow"
@@ -41,7 +42,18 @@ def test_an_experiment_is_scored_reported_and_resumed(scored, tmp_path, caplog, 
     ]
     settings += ["experiment.variants='filit,sft,1-shot,piggyback'", "experiment.repeated='filit'"]
     config, work = override(scored, [*settings, "baselines.blocks=1"]), tmp_path / "work"
-    results = protocol.run(config, work)
+    reported = []
+    complete = Chain.complete
+
+    def noting_the_report(chain):
+        reported.append(len(read_json_object(work / "report.json").get("variants", ())))
+        complete(chain)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Chain, "complete", noting_the_report)
+        results = protocol.run(config, work)
+    # Each variant is reported before the next one trains.
+    assert (reported[:2], sorted(set(reported))[:4]) == ([0, 1], [0, 1, 2, 3])
 
     report = json.loads((work / "report.json").read_text())
     last = {
@@ -81,7 +93,7 @@ def test_an_experiment_is_scored_reported_and_resumed(scored, tmp_path, caplog, 
     with caplog.at_level(logging.INFO, "filit_jax"):
         protocol.run(config, work)
     done = [m for m in caplog.messages if re.match(r"\S+: (training|task|scoring)", m)]
-    assert done == ["1-shot: task 2, shore, on 1 photos.", "sft: scoring stage 2."]
+    assert done == ["sft: scoring stage 2.", "1-shot: task 2, shore, on 1 photos."]
     again = json.loads((work / "report.json").read_text())
     assert again["tables"][:4] == report["tables"][:4]
     with pytest.raises(FilitError, match=r"baselines\.piggyback\.width was 0 and is now 8"):
