@@ -18,7 +18,6 @@ from pathlib import Path
 
 from filit_jax.errors import FilitError
 from filit_jax.files import local_path, real_path, refuse_read_only, writing
-from filit_jax.locks import LOCK_NAME as LOCK_NAME
 from filit_jax.locks import lock_folder
 
 logger = logging.getLogger(__name__)

@@ -13,6 +13,7 @@ import numpy as np
 
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.scale import Scale, resize_labels, resize_photo
+from filit_jax.runtime import processes_on_host
 
 # A photo with this many times its view's pixels costs far more to decode than to keep.
 _WORTH_KEEPING = 4
@@ -51,7 +52,7 @@ class _DatasetViews:
         self._pairs = dataset.pairs
         self._scale = scale
         self._folder = folder
-        self._room = _SHARE_OF_DISK * shutil.disk_usage(folder).free
+        self._room = _SHARE_OF_DISK * shutil.disk_usage(folder).free / processes_on_host()
 
     def __len__(self) -> int:
         return len(self._pairs)
@@ -86,7 +87,7 @@ def open_views(dataset: Dataset, scale: Scale) -> Iterator[Views]:
     """Yields the pairs at `scale`. Large photos are decoded once.
 
     Their views are kept in a temporary folder, which worker processes share, up to a quarter of
-    the free space there.
+    the free space there. The processes of a job on one host divide that quarter.
     """
     with tempfile.TemporaryDirectory(prefix="filit-views-", ignore_cleanup_errors=True) as folder:
         yield _DatasetViews(dataset, scale, Path(folder))

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from filit_jax.api.photos import label_photo
 from filit_jax.errors import FilitError
 from filit_jax.model.model import Model
 from filit_jax.studio.uploads import shrunk
+from filit_jax.synthesis.photos import label_photo
 
 # The size of a drawing on a photo, and of its picture while it is painted.
 _PAINTING_SIDE = 768

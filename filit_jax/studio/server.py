@@ -19,7 +19,6 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from PIL import Image
 
-from filit_jax.api.photos import draw_onto
 from filit_jax.data.classes import rows_by_name
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.scale import resize_labels
@@ -32,6 +31,7 @@ from filit_jax.studio.backdrops import Backdrops, UnknownBackdrop
 from filit_jax.studio.drawings import LARGEST_SEED, NAME, Drawing, Work
 from filit_jax.studio.session import Session
 from filit_jax.studio.uploads import MOST_PHOTOS, Upload, shrunk
+from filit_jax.synthesis.photos import draw_onto
 
 _VIEW_SIDE = 2560
 _LIMITS = {

@@ -176,6 +176,8 @@ class Session:
 
     def _prepare(self) -> None:
         """Fetches the weights that a lesson needs, so that the first new brush need not wait."""
+        if self.model.perceptual.network != "resnet18":
+            return  # A VGG is 550 MB, which is too much to fetch for someone who may only paint.
         # Painting needs none of them, and a lesson that cannot get them says so.
         with contextlib.suppress(FilitError):
             load_perceptual(self.model.perceptual, self.config.perceptual.weights)

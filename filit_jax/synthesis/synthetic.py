@@ -14,10 +14,11 @@ from filit_jax.data.scale import resize_labels
 from filit_jax.data.writing import class_list, label_png
 from filit_jax.errors import FilitError
 from filit_jax.files import write_atomically, writing
+from filit_jax.locks import LOCK_NAME
 from filit_jax.messages import printable
 from filit_jax.model.file import hashes
 from filit_jax.model.model import Model
-from filit_jax.outputs import LOCK_NAME, FileKind, FolderKind, Outputs
+from filit_jax.outputs import FileKind, FolderKind, Outputs
 from filit_jax.sheets import DRAWN, has_mark, save_png
 from filit_jax.synthesis import annotations
 from filit_jax.synthesis.layouts import Layout
