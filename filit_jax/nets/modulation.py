@@ -38,8 +38,8 @@ def adaptive_norm(
     dense_gamma = guided_sampling(gamma, y, ops)
     dense_beta = guided_sampling(beta, y, ops)
     if positional_gains:
-        dense_gamma *= positional_gains[0]
-        dense_beta *= positional_gains[1]
+        dense_gamma = ops.scale_pixels(dense_gamma, positional_gains[0])
+        dense_beta = ops.scale_pixels(dense_beta, positional_gains[1])
     return (dense_gamma * f + dense_beta).astype(f.dtype)
 
 

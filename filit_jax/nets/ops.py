@@ -78,6 +78,14 @@ class Ops:
             return (labels.reshape(-1, 1) == jnp.arange(num_classes)).sum(0)
         return jnp.bincount(labels.ravel(), length=num_classes)
 
+    def sum_channels(self, x: jax.Array) -> jax.Array:
+        """Maps [..., C] to float32 [..., 1]."""
+        return x.sum(-1, jnp.float32, keepdims=True)
+
+    def scale_pixels(self, x: jax.Array, gains: jax.Array) -> jax.Array:
+        """Multiplies [B, H, W, C], or [C], by [B, H, W, 1]."""
+        return x * gains
+
     def matmul(self, x: jax.Array, matrix: jax.Array) -> jax.Array:
         """Multiplies [..., C] by [C, O], as a 1x1 convolution does."""
         rows = x.reshape(-1, x.shape[-1]).astype(self.dtype)

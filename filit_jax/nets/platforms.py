@@ -9,6 +9,9 @@ import jax
 from filit_jax.nets.cpu.ops import LARGE_LAYER, CpuGenerationOps, CpuOps
 from filit_jax.nets.ops import Ops
 
+# From this many multiplications on, Winograd's form repays its compilation within a few calls.
+_HUGE_LAYER = 2e9
+
 
 @functools.cache
 def _cpu_has_bfloat16() -> bool:
@@ -28,24 +31,25 @@ def choose_ops(
     *,
     train: bool,
     remat: bool = False,
+    brief: bool = False,
     platform: str | None = None,
 ) -> Ops:
     """Returns the fastest forms for `platform` ("cpu", "gpu", "tpu"), by default JAX's own.
 
     Args:
       precision: "float32", "bfloat16" or "auto". On an accelerator, "auto" is bfloat16 if the
-        hardware has it. On a CPU it is float32, except that large layers draw in bfloat16 if the
-        CPU has instructions for it.
+        hardware has it. On a CPU it is float32, except that the products of large layers take
+        bfloat16 if the CPU has instructions for it.
       train: whether gradients will be taken.
+      brief: training will take so few steps that the time to compile them counts.
     """
     platform = platform or jax.default_backend()
     if platform != "cpu":
         fastest = "bfloat16" if _accelerator_has_bfloat16() else "float32"
         dtype = fastest if precision == "auto" else precision
         return Ops(dtype, remat, one_hot_tables=train or platform == "tpu")
-    automatic = LARGE_LAYER if not train and _cpu_has_bfloat16() else math.inf
+    automatic = LARGE_LAYER if _cpu_has_bfloat16() else math.inf
     bfloat16_from = {"float32": math.inf, "bfloat16": 0, "auto": automatic}[precision]
-    # Drawing runs a program far fewer times than training does, so its time to compile counts more.
-    winograd_from = LARGE_LAYER if train else 2e9
+    winograd_from = LARGE_LAYER if train and not brief else _HUGE_LAYER
     kind = CpuOps if train else CpuGenerationOps
     return kind(remat=remat, bfloat16_from=bfloat16_from, winograd_from=winograd_from)

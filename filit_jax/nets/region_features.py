@@ -16,6 +16,8 @@ from filit_jax.nets.ops import Ops, pad, windows
 _GRID = 5
 _ORIENTATIONS = 4
 _WAVE_SIZE = 7
+# How many entries `textures` has. They come first in a table, as does that of `grain`.
+NOISE_ENTRIES = 1 + _ORIENTATIONS + 4
 
 
 class Entries(NamedTuple):
@@ -85,10 +87,12 @@ def textures(noise: jax.Array, ops: Ops) -> Entries:
     Walls, windows and fences get those from the patterns that are constant along a row or column.
     """
     shape = noise.shape[:3]
-    patches = jnp.stack(windows(pad(noise, _WAVE_SIZE // 2)[..., 0], _WAVE_SIZE))
-    bands = jnp.matmul(
-        _gabor_filters().T, patches.reshape(len(patches), -1), precision=ops.precision
-    )
+    padded = pad(noise, _WAVE_SIZE // 2)[..., 0]
+    # One direction at a time, since 49 shifted views would each have to be compiled.
+    rows = jnp.stack([padded[..., j : j + shape[2]] for j in range(_WAVE_SIZE)])
+    patches = jnp.stack([rows[..., i : i + shape[1], :] for i in range(_WAVE_SIZE)])
+    patches = patches.reshape(_WAVE_SIZE**2, -1)
+    bands = jnp.matmul(_gabor_filters().T, patches, precision=ops.precision)
     across = [jnp.broadcast_to(line[:, :, None], shape) for line in _lines(noise[:, :, 0, 0])]
     down = [jnp.broadcast_to(line[:, None], shape) for line in _lines(noise[:, 0, :, 0])]
     return _all_entries(jnp.concatenate([bands.reshape(-1, *shape), jnp.stack(across + down)]))

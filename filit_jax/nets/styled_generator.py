@@ -124,19 +124,21 @@ class StyledLayer(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, given: Conditions) -> jax.Array:
+        ops = self.mode.ops
         channels = x.shape[-1]
         tables = class_table(
             self, "affine", initial.normal(0.1), (self.mode.num_classes, 2 * channels)
         )
-        tables += 0.3 * Conv(2 * channels, 1, self.mode.ops, name="style")(given.styles)
+        tables += 0.3 * Conv(2 * channels, 1, ops, name="style")(given.styles)
         scale, shift = (
             _at_pixels(table, given.labels, self.mode) for table in jnp.split(tables, 2, -1)
         )
         h = x
         if self.normalise:
-            h = x * jax.lax.rsqrt(jnp.square(x).mean(-1, jnp.float32, keepdims=True) + 1e-2)
+            mean_square = ops.sum_channels(jnp.square(x)) / channels
+            h = ops.scale_pixels(x, jax.lax.rsqrt(mean_square + 1e-2))
         h = leaky_relu((1 + scale) * h + shift)
-        return x + 0.5 * Conv(channels, 3, self.mode.ops, use_bias=False, name="conv")(h)
+        return x + 0.5 * Conv(channels, 3, ops, use_bias=False, name="conv")(h)
 
 
 class StyledGenerator(LabelToImage):

@@ -72,8 +72,9 @@ class Trainer:
         self._first_new = first_new
         schedule = plan.schedule
         self._parts = parts = plan.method.partition(model, first_new, schedule.seed)
-        ops = choose_ops(plan.runtime.precision, train=True, remat=plan.runtime.remat)
-        ops = dataclasses.replace(ops, micro_batch=plan.runtime.micro_batch)
+        runtime = plan.runtime
+        ops = choose_ops(runtime.precision, train=True, remat=runtime.remat, brief=first_new > 0)
+        ops = dataclasses.replace(ops, micro_batch=runtime.micro_batch)
         mode = Mode(parts.num_rows, ops, parts.train_statistics, devices.AXIS)
         extra_losses = tuple(plan.extra_losses.items())
         self.config = StepConfig(plan.method, mode, schedule.ema_decay, extra_losses)

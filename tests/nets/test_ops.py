@@ -88,11 +88,11 @@ def test_tied_maxima_share_their_gradient(ops):
     np.testing.assert_array_equal(gradient, 0.25)
 
 
-@pytest.mark.parametrize(("has_bfloat16", "drawing"), [(False, "float32"), (True, "mixed")])
-def test_by_default_every_cpu_trains_in_float32(monkeypatch, has_bfloat16, drawing):
+@pytest.mark.parametrize(("has_bfloat16", "name"), [(False, "float32"), (True, "mixed")])
+def test_by_default_only_a_cpu_that_has_bfloat16_uses_it(monkeypatch, has_bfloat16, name):
     monkeypatch.setattr(platforms, "_cpu_has_bfloat16", lambda: has_bfloat16)
-    assert choose_ops(train=True, platform="cpu").name == "float32"
-    assert choose_ops(train=False, platform="cpu").name == drawing
+    assert choose_ops(train=True, platform="cpu").name == name
+    assert choose_ops(train=False, platform="cpu").name == name
 
 
 X = normal(2, 10, 6, 4)
@@ -101,6 +101,10 @@ LABELS = np.random.default_rng(0).integers(0, 6, (2, 10, 6), np.int32)
 # An operation's name, the arguments to differentiate by, and the others.
 CALLS = [
     ("look_up", [normal(7, 4)], [LABELS]),
+    ("count", [], [LABELS, 7]),
+    ("sum_channels", [X], []),
+    ("scale_pixels", [X, normal(2, 10, 6, 1)], []),
+    ("scale_pixels", [normal(4), normal(2, 10, 6, 1)], []),
     ("matmul", [X, normal(4, 5)], []),
     ("convolve", [X, normal(3, 3, 4, 5)], [1]),
     ("convolve", [X, normal(3, 3, 4, 5)], [0]),
@@ -109,6 +113,7 @@ CALLS = [
     ("convolve", [X, normal(3, 3, 4, 5)], [1, 2]),
     ("convolve", [X, normal(4, 4, 4, 5)], [1, 2]),
     ("convolve", [X[:, :9, :5], normal(4, 4, 4, 5)], [2, 2]),
+    ("convolve", [X, normal(3, 3, 4, 40)], [1]),
     ("convolve", [WIDE, normal(3, 3, 96, 96)], [1]),
     ("convolve", [WIDE, normal(4, 4, 96, 192)], [1, 2]),
     ("convolve_transposed", [X, normal(4, 4, 4, 5)], []),
@@ -127,19 +132,29 @@ CALLS = [
 
 def test_every_operation_is_among_the_calls():
     public = {name for name, value in vars(Ops).items() if callable(value) and name[0] != "_"}
-    assert {name for name, *_ in CALLS} == public
+    assert {name for name, *_ in CALLS} == public - {"micro_batch_size"}
+
+
+def value_and_gradients(ops, name, arrays, others):
+    @jax.jit
+    def both(*arrays):
+        value, pull_back = jax.vjp(lambda *a: getattr(ops, name)(*a, *others), *arrays)
+        return value, *(pull_back(normal(*value.shape)) if arrays else ())
+
+    return both(*arrays)
 
 
 @pytest.mark.parametrize(("name", "arrays", "others"), CALLS, ids=[call[0] for call in CALLS])
 def test_every_platforms_form_equals_the_plain_one_in_value_and_gradient(name, arrays, others):
-    def value_and_gradients(ops):
-        @jax.jit
-        def both(*arrays):
-            value, pull_back = jax.vjp(lambda *a: getattr(ops, name)(*a, *others), *arrays)
-            return value, *pull_back(normal(*value.shape))
-
-        return both(*arrays)
-
-    expected = value_and_gradients(Ops())
+    expected = value_and_gradients(Ops(), name, arrays, others)
     for ops in FAST.values():
-        assert_close(value_and_gradients(ops), expected, 2e-5)
+        assert_close(value_and_gradients(ops, name, arrays, others), expected, 2e-5)
+
+
+@pytest.mark.parametrize("brief", [False, True])
+def test_the_cpus_bfloat16_forms_differ_by_its_rounding_alone(brief):
+    ops = choose_ops("bfloat16", train=True, brief=brief, platform="cpu")
+    for name, arrays, others in CALLS:
+        if name.startswith(("convolve", "matmul")) and (arrays[0] is WIDE) != brief:
+            found, expected = (value_and_gradients(o, name, arrays, others) for o in (ops, Ops()))
+            assert_close(found, expected, 2e-2)

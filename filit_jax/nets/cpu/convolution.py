@@ -20,6 +20,7 @@ from filit_jax.nets.ops import Ops, pad, windows
 barrier = jax.lax.optimization_barrier
 # XLA has a fast convolution only where the input or the output has this many channels.
 FEWEST_CHANNELS = 32
+_BFLOAT16_CHANNELS = 64
 
 
 class Form(NamedTuple):
@@ -63,6 +64,16 @@ def by_product(x: jax.Array, kernel: jax.Array, padding: int, dtype: str) -> jax
     products = multiply(padded, columns, dtype).reshape(*padded.shape[:3], size * size, features)
     shifted = [window[..., place, :] for place, window in enumerate(windows(products, size))]
     return functools.reduce(jnp.add, shifted)
+
+
+def by_columns(x: jax.Array, kernel: jax.Array, padding: int, form: Form) -> jax.Array:
+    """Equals `Ops.convolve`, as one product of the stacked windows. That can be in bfloat16."""
+    size = len(kernel)
+    rows = _side_by_side(barrier(pad(x, padding).astype(form.dtype)), size)
+    height = rows.shape[1] - size + 1
+    columns = jnp.stack([rows[:, i : i + height] for i in range(size)], 3)
+    columns = columns.reshape(*columns.shape[:3], -1)
+    return multiply(columns, kernel.reshape(-1, kernel.shape[-1]), form.dtype, form.transposed)
 
 
 def _correlate(x: jax.Array, kernel: jax.Array, *padding: tuple[int, int]) -> jax.Array:
@@ -137,18 +148,18 @@ def winograd(x: jax.Array, kernel: jax.Array, padding: int, form: Form) -> jax.A
 def winograd_kernel_gradient(x: jax.Array, grad: jax.Array, size: int, padding: int) -> jax.Array:
     """Equals `kernel_gradient`, for 2x2 and 3x3 kernels."""
     tile = 4
-    matrices = _transforms(size, tile)
-    to_inputs, to_kernel, from_outputs = (m.T[..., None, None, None, None] for m in matrices)
-    batch, height, width, features = grad.shape
-    grad = jnp.pad(grad, ((0, 0), (0, -height % tile), (0, 0), (0, 0)))
-    inputs = barrier(_mix(to_inputs, _tile_rows(x, size, padding, tile)))
-    outputs = _mix(
-        from_outputs, jnp.unstack(grad.reshape(batch, -1, tile, width, features), axis=2)
-    )
-    # `_side_by_side` gives the same values, but XLA then takes several times as long here.
-    neighbours = jnp.concatenate([inputs[..., j : j + width, :] for j in range(size)], -1)
-    products = jnp.einsum("kbtwc,kbtwo->kco", neighbours, outputs)
-    return _mix(to_kernel.swapaxes(0, 1)[..., 0, 0], products).reshape(size, size, -1, features)
+    batch, height, _, features = grad.shape
+    rim = (size - 1, size - 1)
+    grad = barrier(jnp.pad(grad, ((0, 0), (0, -height % tile), rim, (0, 0))))
+    grad_rows = jnp.unstack(grad.reshape(batch, -1, tile, *grad.shape[2:]), axis=2)
+    rows = _tile_rows(x, size, padding, tile)
+    parts = []
+    for on_rows, on_kernel, on_outputs in zip(*_transforms(size, tile), strict=True):
+        shifted_grads = _side_by_side(barrier(_mix(on_outputs, grad_rows)), size)
+        product = outer_sum(barrier(_mix(on_rows, rows)), shifted_grads)
+        parts.append(on_kernel[:, None, None] * product)
+    total = functools.reduce(jnp.add, parts).reshape(size, -1, size, features)
+    return total[:, :, ::-1].swapaxes(1, 2)
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3, 4), inline=True)
@@ -176,9 +187,15 @@ def kernel_gradient(
 def _forward(x: jax.Array, kernel: jax.Array, padding: int, form: Form) -> jax.Array:
     if form.winograd:
         # With fewer channels, moving memory takes longer than the products that bfloat16 halves.
-        wide = min(kernel.shape[2:]) >= 96
-        return winograd(x, kernel, padding, form if wide else form._replace(dtype="float32"))
-    return direct(x, kernel, padding)
+        if form.dtype != "float32" and min(kernel.shape[2:]) >= _BFLOAT16_CHANNELS:
+            return winograd(x, kernel, padding, form)
+        # Without the barrier, a kernel would be turned again for each of its transforms.
+        return winograd(x, barrier(kernel), padding, form._replace(dtype="float32"))
+    if form.dtype == "float32" or max(kernel.shape[2:]) < FEWEST_CHANNELS:
+        return direct(x, kernel, padding)
+    if 2 * kernel.shape[3] < kernel.shape[2]:
+        return by_product(x, kernel, padding, form.dtype)
+    return by_columns(x, kernel, padding, form)
 
 
 def _backward(
@@ -186,9 +203,8 @@ def _backward(
 ) -> tuple[jax.Array, jax.Array]:
     x, kernel = saved
     size = len(kernel)
-    x_grad = _forward(
-        grad, kernel[::-1, ::-1].swapaxes(2, 3), size - 1 - padding, form._replace(transposed=True)
-    )
+    turned = kernel[::-1, ::-1].swapaxes(2, 3)
+    x_grad = _forward(grad, turned, size - 1 - padding, form._replace(transposed=True))
     # Over many pixels, transposing for bfloat16 costs more than it saves.
     if form.winograd and (form.dtype == "float32" or x.size > 2**20):
         return x_grad, winograd_kernel_gradient(x, grad, size, padding)

@@ -17,17 +17,19 @@ def padded_once(x: jax.Array) -> jax.Array:
 
 
 def _kernel_gradient(padded: jax.Array, padded_grad: jax.Array) -> jax.Array:
-    # With both flattened, and the gradient's border zero, each shifted view is one plain slice.
+    """Goes through the pictures row by row, so that its nine sums stay in the cache."""
     _, _, width, channels = padded.shape
-    inputs = padded.reshape(-1, channels)
-    grad = padded_grad.reshape(-1, channels)[width + 1 : -width - 1]
+    # The gradient's border is zero, so the pictures can be stacked into one.
+    rows = padded.reshape(-1, width, channels)
+    grad_rows = padded_grad.reshape(-1, width, channels)
 
-    def one_weight(start: jax.Array) -> jax.Array:
-        view = jax.lax.dynamic_slice_in_dim(inputs, start, len(grad))
-        return (view * grad).sum(0)
+    def add_row(row: jax.Array, sums: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        inputs = jax.lax.dynamic_slice_in_dim(rows, row, 3)
+        grad = jax.lax.dynamic_slice_in_dim(grad_rows, row + 1, 1)[:, 1:-1]
+        return tuple(total + inputs[:, j : j + width - 2] * grad for j, total in enumerate(sums))
 
-    starts = jnp.array([i * width + j for i in range(3) for j in range(3)])
-    return jax.lax.map(one_weight, starts).reshape(3, 3, channels)
+    sums = jax.lax.fori_loop(0, len(rows) - 2, add_row, (jnp.zeros((3, width - 2, channels)),) * 3)
+    return jnp.stack(sums, axis=1).sum(2)
 
 
 @jax.custom_vjp

@@ -15,7 +15,7 @@ LARGE_LAYER = 7e7
 # convolution with this many times the multiplications.
 _PRODUCT_WEIGHT = 8
 # With fewer channels or pixels, Winograd's transforms cost more than they save.
-_WINOGRAD_CHANNELS = 48
+_WINOGRAD_CHANNELS = 32
 _WINOGRAD_PIXELS = 128
 
 
@@ -44,6 +44,12 @@ class CpuOps(Ops):
 
     def look_up(self, table: jax.Array, labels: jax.Array) -> jax.Array:
         return products.look_up(table, labels, len(table))
+
+    def sum_channels(self, x: jax.Array) -> jax.Array:
+        return products.sum_channels(x)
+
+    def scale_pixels(self, x: jax.Array, gains: jax.Array) -> jax.Array:
+        return x * products.repeat_channels(gains, x.shape[-1])
 
     def matmul(self, x: jax.Array, matrix: jax.Array) -> jax.Array:
         dtype = self._product_type(_PRODUCT_WEIGHT * x.size * matrix.shape[1])

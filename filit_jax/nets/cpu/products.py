@@ -43,6 +43,24 @@ matmul.defvjp(
 )
 
 
+def sum_channels(x: jax.Array) -> jax.Array:
+    """Equals `Ops.sum_channels`. XLA's sum is ten times slower if there is a batch axis of 1."""
+    rows = jax.lax.optimization_barrier(x.reshape(-1, x.shape[-1]))
+    return rows.sum(-1).reshape(*x.shape[:-1], 1)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
+def repeat_channels(x: jax.Array, channels: int) -> jax.Array:
+    """Broadcasts [..., 1] to [..., channels]. Its gradient is `sum_channels`."""
+    return jnp.broadcast_to(x, (*x.shape[:-1], channels))
+
+
+repeat_channels.defvjp(
+    lambda x, channels: (repeat_channels(x, channels), None),
+    lambda channels, _, grad: (sum_channels(grad),),
+)
+
+
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def look_up(table: jax.Array, labels: jax.Array, rows: int) -> jax.Array:
     """Equals `Ops.look_up`, for a table of this many `rows`."""
