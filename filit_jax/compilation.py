@@ -8,6 +8,8 @@ from typing import Any
 
 import jax
 
+from filit_jax.kept_memory import with_kept_memory
+
 # On a CPU a drawing program holds some 200 memory maps, and Linux allows a process 65,530.
 MAX_PROGRAMS = 16
 
@@ -30,6 +32,8 @@ def bounded_jit(function: Callable[..., Any], static: int) -> Callable[..., Any]
             return function(*constants, *arrays)
 
         specialised.__name__ = function.__name__
+        if jax.default_backend() == "cpu":
+            return with_kept_memory(jax.jit(specialised, inline=True))
         on_gpu = jax.default_backend() == "gpu"
         return jax.jit(specialised, compiler_options=REPEATABLE_ON_GPU if on_gpu else None)
 

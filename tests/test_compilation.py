@@ -4,12 +4,14 @@ import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 
+from filit_jax import kept_memory
 from filit_jax.compilation import MAX_PROGRAMS, REPEATABLE_ON_GPU, bounded_jit
 from tests import tiny
 
@@ -57,6 +59,25 @@ def test_drawing_many_sizes_releases_their_programs(base, monkeypatch):
         base.generate(np.ones((16, width), int), native=True)
         counts.append(loaded_programs())
     assert counts[2] <= counts[0]
+
+
+def test_a_large_program_keeps_its_memory_and_draws_the_same(base, monkeypatch):
+    from filit_jax.model import sampler
+
+    labels = tiny.blocks().pairs[0].labels()
+    expected = [base.generate(labels, seed) for seed in range(6)]
+    monkeypatch.setattr(sampler, "_compiled_render", bounded_jit(sampler.render, static=1))
+    monkeypatch.setattr(kept_memory, "KEPT_FOR", range(2**27))
+    monkeypatch.setattr(kept_memory, "_kept", {})
+    places = set()
+    for seed in range(3):
+        np.testing.assert_array_equal(base.generate(labels, seed), expected[seed])
+        (blocks,) = kept_memory._kept.values()
+        places.add(frozenset(block.unsafe_buffer_pointer() for block in blocks))
+    assert len(places) == 1
+    with ThreadPoolExecutor(3) as pool:
+        together = list(pool.map(lambda seed: base.generate(labels, seed), range(6)))
+    np.testing.assert_array_equal(together, expected)
 
 
 CACHED = """
