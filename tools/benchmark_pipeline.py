@@ -19,6 +19,7 @@ from filit_jax.data.scale import Scale, resize_labels, resize_photo
 from filit_jax.data.scenes import CLASSES, landscape
 from filit_jax.data.views import open_views
 from filit_jax.readers.reading import read_dataset
+from filit_jax.runtime import tune_process
 from filit_jax.sheets import save_png
 
 _BATCH = 30
@@ -40,6 +41,7 @@ def _write_scenes(folder: Path) -> None:
 
 def main() -> None:
     """Prints pairs for each second of processor time, and positional maps' time on noise."""
+    tune_process()  # As the commands do.
     with tempfile.TemporaryDirectory() as scratch:
         if not sys.argv[1:]:
             _write_scenes(Path(scratch))

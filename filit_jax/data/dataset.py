@@ -25,8 +25,11 @@ class Pair(Protocol):
     def checksum(self) -> int:
         """Changes when the photo or the labels do, and not when the files are copied."""
 
-    def photo(self) -> np.ndarray:
-        """Returns uint8 [H, W, 3], upright."""
+    def photo(self, least_side: int = 0) -> np.ndarray:
+        """Returns uint8 [H, W, 3], upright.
+
+        With a `least_side`, it may be shrunk as far as that, if it then decodes faster.
+        """
 
     def labels(self) -> np.ndarray:
         """Returns integer [h, w] class indices, with the photo's aspect ratio."""
@@ -64,7 +67,7 @@ class _SourcePair:
             photo = photo.convert("RGB")
         return np.asarray(photo), np.asarray(labels)
 
-    def photo(self) -> np.ndarray:
+    def photo(self, least_side: int = 0) -> np.ndarray:
         return self.arrays()[0]
 
     def labels(self) -> np.ndarray:
@@ -83,8 +86,8 @@ class DerivedPair:
     def checksum(self) -> int:
         return self.pair.checksum
 
-    def photo(self) -> np.ndarray:
-        return self.pair.photo()
+    def photo(self, least_side: int = 0) -> np.ndarray:
+        return self.pair.photo(least_side)
 
     def labels(self) -> np.ndarray:
         labels = self.pair.labels()

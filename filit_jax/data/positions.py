@@ -36,13 +36,19 @@ def positional_map(labels: np.ndarray) -> np.ndarray:
     area = np.bincount(owner, lengths)
     labelled = labels.ravel()[first] != 0
     row, left = np.divmod(first, width)
-    offsets = np.empty((height, width, 2), np.float32)
-    spans = ((row, row), (left, left + lengths - 1))
-    for axis, ((low, high), grid) in enumerate(zip(spans, np.ogrid[:height, :width], strict=True)):
+
+    def centre_and_scale(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Maps each run's span along one axis to those of its object."""
         centre = (np.bincount(owner, lengths * (low + high) / 2) / area)[owner]
         reach = np.zeros(count)
         np.maximum.at(reach, owner, np.maximum(centre - low, high - centre))
-        scale = labelled / (reach[owner] + 1e-5)
-        centre, scale = (np.repeat(v, lengths).reshape(height, width) for v in (centre, scale))
-        offsets[..., axis] = (grid - centre) * scale
-    return offsets
+        return centre, labelled / (reach[owner] + 1e-5)
+
+    def at_pixels(values: np.ndarray) -> np.ndarray:
+        return np.repeat(values.astype(np.float32), lengths).reshape(height, width)
+
+    centre, scale = centre_and_scale(row, row)
+    down = at_pixels((row - centre) * scale)
+    centre, scale = centre_and_scale(left, left + lengths - 1)
+    across = (np.arange(width, dtype=np.float32) - at_pixels(centre)) * at_pixels(scale)
+    return np.stack([down, across], axis=-1)

@@ -15,7 +15,7 @@ from filit_jax.data.dataset import Dataset
 from filit_jax.data.scale import Scale, resize_labels, resize_photo
 from filit_jax.runtime import processes_on_host
 
-# A photo with this many times its view's pixels costs far more to decode than to keep.
+# A pair with this many times its view's pixels costs far more to decode than to keep.
 _WORTH_KEEPING = 4
 # The most of the temporary folder's free space that views may take.
 _SHARE_OF_DISK = 1 / 4
@@ -63,11 +63,12 @@ class _DatasetViews:
             kept = io.BytesIO(path.read_bytes())
             return View(np.load(kept), np.load(kept))
         pair = self._pairs[index]
-        photo = pair.photo()
-        view = view_of(photo, pair.labels(), self._scale)
+        photo = pair.photo(least_side=self._scale.size)
+        labels = pair.labels()
+        view = view_of(photo, labels, self._scale)
         # The space used is estimated from the index, so worker processes need no shared counter.
         fits = (index + 1) * (view.photo.nbytes + view.labels.nbytes) <= self._room
-        if fits and photo.size >= _WORTH_KEEPING * view.photo.size:
+        if fits and max(photo.size // 3, labels.size) >= _WORTH_KEEPING * view.labels.size:
             self._keep(view, path)
         return view
 

@@ -27,8 +27,8 @@ class _StoredPair:
     label_map: Labels
     checksum: int
 
-    def photo(self) -> np.ndarray:
-        return read_photo(self.photo_blob)
+    def photo(self, least_side: int = 0) -> np.ndarray:
+        return read_photo(self.photo_blob, least_side)
 
     def labels(self) -> np.ndarray:
         return self.label_map.decode().labels

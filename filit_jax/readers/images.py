@@ -103,9 +103,11 @@ def _orientation(exif: Image.Exif) -> int:
     return int(tag) if tag in range(1, 9) else 1
 
 
-def read_photo(blob: Blob) -> np.ndarray:
-    """Returns uint8 [H, W, 3], turned as its EXIF tag says."""
+def read_photo(blob: Blob, least_side: int = 0) -> np.ndarray:
+    """Returns uint8 [H, W, 3], turned as its EXIF tag says. `least_side` is as for `Pair.photo`."""
     with open_image(blob.read(), blob) as image:
+        if least_side and image.format in ("JPEG", "MPO"):
+            image.draft(None, (least_side, least_side))
         return np.asarray(_to_rgb(upright(image), blob))
 
 

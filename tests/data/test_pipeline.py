@@ -97,7 +97,7 @@ def test_a_large_photo_is_decoded_once():
     class Counting:
         name, decoded = "a", 0
 
-        def photo(self):
+        def photo(self, least_side=0):
             self.decoded += 1
             return np.random.default_rng(0).integers(0, 255, (90, 120, 3), np.uint8)
 

@@ -1,9 +1,12 @@
 """Outlines must land on the object, which counts of pixels cannot show."""
 
+import types
+
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
+from filit_jax.readers.images import read_photo
 from filit_jax.readers.reading import read_dataset
 from tests.readers.annotated import coco, corners, shape, task
 from tests.readers.made_up import write
@@ -136,3 +139,15 @@ def test_xanylabelings_masks_turn_with_the_photo(tmp_path, tag):
     write(tmp_path / "masks/a.png", STORED[tag](OBJECT).astype(np.uint8))
     write(tmp_path / "mask_grayscale_map.json", {"type": "grayscale", "colors": {"x": 1}})
     assert overlap(tmp_path) > 0.9
+
+
+def test_a_large_jpeg_is_decoded_smaller_for_training_and_still_upright(tmp_path):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    stored = np.zeros((200, 320, 3), np.uint8)
+    stored[:, :160] = 255
+    Image.fromarray(stored).save(tmp_path / "a.jpg", exif=exif)
+    blob = types.SimpleNamespace(read=(tmp_path / "a.jpg").read_bytes)
+    whole, small = read_photo(blob), read_photo(blob, least_side=48)
+    assert (whole.shape, small.shape) == ((320, 200, 3), (80, 50, 3))
+    assert np.abs(small - whole[2::4, 2::4].astype(int)).max() < 8
