@@ -1,167 +1,178 @@
-"""Times generation and both training steps, against the PyTorch baseline and the machine's floor.
+"""Times generation and both training steps against PyTorch, compiled in both precisions.
 
-    python -m tools.benchmark [--jobs generate pretrain learn scaling commands] [--preset paper]
+    python -m filit_jax.tools.benchmark [--jobs generate pretrain learn scaling] [--preset paper]
 
-Each figure comes from a process of its own, so that its peak memory is its own. Run it on a quiet
-machine. It needs the `torch` extra, on Linux or macOS.
+Each contestant has a process of its own, and they take turns, so that a change in the machine's
+speed reaches all alike. Run it on a quiet machine. It needs the `torch` extra and a C++ compiler,
+on Linux or macOS. Compiling PyTorch's steps takes some minutes each.
 """
 
 import argparse
+import contextlib
 import json
+import os
 import resource
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filit_jax import runtime
-from filit_jax.config import preset
+from filit_jax.config import override, preset
 
 _JOBS = {"generate": "Generation", "pretrain": "Pre-training step", "learn": "Learning step"}
-_FORMS = {"figure": "PyTorch, Fig. S3's form", "factored": "PyTorch, factored"}
+# What `runtime.tune_process` does for our commands. PyTorch gains as much from it.
+_TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
+_LEAST_ROUNDS = 5
+_SECONDS_EACH = 4
 
 
-def _seconds(*calls: Callable[[], Any], budget: float = 4.0) -> list[float]:
-    """Each call's median time after a warm-up, taking turns, over at least three rounds."""
-    rounds: list[list[float]] = []
-    while len(rounds) < 4 or sum(map(sum, rounds[1:])) < budget:
-        rounds.append([])
-        for call in calls:
-            start = time.perf_counter()
-            call()
-            rounds[-1].append(time.perf_counter() - start)
-    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
+class Contestant(NamedTuple):
+    """One way to do a job. `system` is "api", "command", "compiled", "eager" or "figure"."""
+
+    system: str
+    precision: str
+    classes: int = 151
+    zoom: int = 1
+
+    @property
+    def ours(self) -> bool:
+        return self.system in ("api", "command")
 
 
-def _peak_bytes(form: str) -> int:
-    if form in _FORMS:
-        import torch
+_TITLES = {
+    "api": "Ours, through the Python API",
+    "command": "Ours, as the commands run it",
+    "compiled": "`torch.compile`",
+    "eager": "PyTorch, eager",
+    "figure": "PyTorch, eager, in Fig. S3's form",
+}
 
-        if torch.cuda.is_available():
-            return torch.cuda.max_memory_allocated()
-    else:
+
+def _peak_bytes(contestant: Contestant) -> int:
+    if contestant.ours:
         import jax
 
         if jax.default_backend() != "cpu":
             return jax.local_devices()[0].memory_stats()["peak_bytes_in_use"]
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    else:
+        import torch
+
+        if torch.cuda.is_available():
+            return torch.cuda.max_memory_allocated()
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
-def _measure(
-    job: str, form: str, name: str, classes: list[int], size: int, batch: int
-) -> dict[str, Any]:
-    if form not in _FORMS:
+def _serve(job: str, name: str, batch: int, contestant: Contestant) -> None:
+    """Does the job for each line of the input, and answers with its seconds and peak memory."""
+    if contestant.system == "command":
         runtime.tune_process()
     import jax
-    import jax.numpy as jnp
-
-    from filit_jax.nets import choose_ops
 
     from . import workloads
 
-    config = preset(name)
-    if job == "rate":
-        side = 2048 if jax.default_backend() == "cpu" else 8192
-        matrix = jnp.ones((side, side), choose_ops(train=True).dtype)
-        product = jax.jit(jnp.matmul)
-        (seconds,) = _seconds(lambda: product(matrix, matrix).block_until_ready())
-        return {
-            "rate": 2 * side**3 / seconds,
-            "devices": jax.device_count(),
-            "about": f"{jax.devices()[0].device_kind}, {matrix.dtype}, jax {jax.__version__}",
-            "operations": {j: workloads.floor_operations(j, config, classes[0]) for j in _JOBS},
-        }
-    if form in _FORMS:
-        jax.config.update("jax_platforms", "cpu")  # The accelerator is PyTorch's.
-        calls = [workloads.torch_job(job, form, config, classes[0], size, batch)]
+    config = override(preset(name), [f"runtime.precision={contestant.precision}"])
+    sizes = contestant.classes, contestant.zoom * config.scale.size, batch
+    work: Callable[[], Any]
+    if contestant.ours:
+        work = workloads.our_job(job, config, *sizes)
     else:
-        calls = [workloads.our_job(job, config, count, size, batch) for count in classes]
-    return {"seconds": _seconds(*calls), "peak": _peak_bytes(form)}
+        jax.config.update("jax_platforms", "cpu")  # The accelerator is PyTorch's.
+        work = workloads.torch_job(job, contestant.system, config, *sizes)
+    for _ in sys.stdin:
+        start = time.perf_counter()
+        work()
+        print(json.dumps([time.perf_counter() - start, _peak_bytes(contestant)]), flush=True)
 
 
-def _commands(name: str) -> list[float]:
-    """Times `filit --help`, and a `filit generate` of one map that is not the first."""
-    from filit_jax.model.file import save
-    from filit_jax.sheets import save_png
+def race(job: str, name: str, batch: int, contestants: list[Contestant]) -> list[list[float]]:
+    """Returns each contestant's median seconds and peak bytes."""
+    with contextlib.ExitStack() as stack:
 
-    from . import workloads
+        def start(contestant: Contestant) -> Callable[[], list[float]]:
+            request = json.dumps([job, name, batch, contestant])
+            process: Any = subprocess.Popen(
+                [sys.executable, "-m", f"{__package__}.benchmark", "--serve", request],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | ({} if contestant.ours else _TUNED_MALLOC),
+                text=True,
+            )
+            stack.enter_context(process)
 
-    config = preset(name)
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        save(workloads.random_model(config, 151), folder / "model.safetensors")
-        save_png(
-            folder / "labels/map.png", workloads.scene(config.scale.size, 151)[1].astype("uint8")
-        )
-        (folder / "classes.txt").write_text(
-            "".join(f"{row} class {row}\n" for row in range(1, 151))
-        )
+            def once() -> list[float]:
+                print(file=process.stdin, flush=True)
+                return json.loads(process.stdout.readline())
 
-        def filit(*arguments: str) -> Callable[[], Any]:
-            command = [sys.executable, "-m", "filit_jax.cli", *arguments]
-            return lambda: subprocess.run(command, cwd=folder, check=True, capture_output=True)
+            once()  # It compiles.
+            return once
 
-        return _seconds(
-            filit("--help"), filit("generate", "model.safetensors", "labels", "--out", "out")
-        )
+        def turn(once: Callable[[], list[float]]) -> list[list[float]]:
+            # The first call finds the last contestant's data in the caches, and its threads awake.
+            results = [once()]
+            while sum(seconds for seconds, _ in results) < _SECONDS_EACH / _LEAST_ROUNDS:
+                results.append(once())
+            return results[1:] or results
+
+        runners = list(map(start, contestants))
+        rounds = [[turn(once) for once in runners] for _ in range(_LEAST_ROUNDS)]
+    return [
+        [statistics.median(seconds for turn in turns for seconds, _ in turn), turns[-1][-1][1]]
+        for turns in zip(*rounds, strict=True)
+    ]
+
+
+def _print_rows(titles: list[str], results: list[list[float]]) -> None:
+    for title, (seconds, peak) in zip(titles, results, strict=True):
+        ratio = seconds / results[0][0]
+        print(f"| {title} | {seconds * 1e3:,.0f} | {ratio:.2f} | {peak / 1e9:.1f} |", flush=True)
 
 
 def main() -> None:
-    """Prints a Markdown table."""
+    """Prints a Markdown table for each job."""
     parser = argparse.ArgumentParser(description=__doc__)
-    everything = [*_JOBS, "scaling", "commands"]
-    parser.add_argument("--jobs", nargs="+", choices=everything, default=everything)
-    parser.add_argument("--forms", nargs="*", choices=list(_FORMS), default=list(_FORMS))
-    parser.add_argument("--preset", default="paper")
+    jobs = [*_JOBS, "scaling"]
+    parser.add_argument("--jobs", nargs="+", choices=jobs, default=jobs)
+    parser.add_argument("--systems", nargs="+", choices=list(_TITLES), default=list(_TITLES)[:3])
+    parser.add_argument("--preset", default="paper", choices=["paper", "mini", "small"])
     parser.add_argument("--batch", type=int, default=1, help="of the training steps")
-    parser.add_argument("--measure", help=argparse.SUPPRESS)
+    parser.add_argument("--serve", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.measure:
-        print(json.dumps(_measure(*json.loads(options.measure))))
+    if options.serve:
+        *request, contestant = json.loads(options.serve)
+        job, name, batch = request
+        _serve(job, name, batch, Contestant(*contestant))
         return
-    size = preset(options.preset).scale.size
 
-    def measure(
-        job: str, form: str = "ours", classes: tuple[int, ...] = (151,), side: int = size
-    ) -> Any:
-        request = json.dumps([job, form, options.preset, classes, side, options.batch])
-        command = [sys.executable, "-m", f"{__package__}.benchmark", "--measure", request]
-        return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    from .workloads import floor_operations
 
-    def row(what: str, seconds: float, against: float, peak: float = 0) -> None:
-        memory = f"{peak / 1e9:.2f}" if peak else ""
-        print(f"| {what} | {seconds * 1e3:,.0f} | {seconds / against:.2f} | {memory} |", flush=True)
-
-    machine = measure("rate")
-    print(f"{options.preset}, {size} x {size}, batch {options.batch}; {machine['about']}; ", end="")
-    print(f"matrix products at {machine['rate'] / 1e9:,.0f} GFLOP/s\n")
-    print("| What | ms | Times ours | Peak GB |\n| --- | --- | --- | --- |")
-    for job in (job for job in _JOBS if job in options.jobs):
-        ours = measure(job)
-        (seconds,) = ours["seconds"]
-        row(f"**{_JOBS[job]}**", seconds, seconds, ours["peak"])
-        operations = machine["operations"][job] * (
-            1 if job == "generate" else options.batch / machine["devices"]
-        )
-        row(f"its floor, {operations / 1e9:,.1f} GFLOP", operations / machine["rate"], seconds)
-        for form in options.forms:
-            theirs = measure(job, form)
-            row(_FORMS[form], theirs["seconds"][0], seconds, theirs["peak"])
-    if "scaling" in options.jobs:
-        few, many = measure("generate", classes=(150, 1500))["seconds"]
-        row("**Generation, 150 classes**", few, few)
-        row("1,500 classes", many, few)
-        large = measure("generate", classes=(150,), side=4 * size)
-        row(f"{4 * size} x {4 * size}, native", large["seconds"][0], few, large["peak"])
-    if "commands" in options.jobs:
-        helping, drawing = _commands(options.preset)
-        print(f"\n`filit --help` {helping:.2f} s; a second `filit generate` {drawing:.2f} s")
+    precisions = {
+        "api": ["auto"],
+        "command": ["auto", "float32"],
+        "compiled": ["bfloat16", "float32"],
+    }
+    field = [
+        Contestant(system, precision)
+        for system in options.systems
+        for precision in precisions.get(system, ["float32"])
+    ]
+    for job in options.jobs:
+        timed = "generate" if job == "scaling" else job
+        operations = floor_operations(timed, preset(options.preset), field[0].classes)
+        heading = f"{_JOBS[timed]}, {operations / 1e9:,.0f} GFLOP a picture"
+        print(f"\n| {heading} | ms | Times the first | Peak GB |")
+        print("| --- | --- | --- | --- |")
+        if job == "scaling":
+            sizes = [(150, 1), (1500, 1), (150, 4)]
+            titles = ["150 classes", "1,500 classes", "Four times the side"]
+            scaled = [Contestant("command", "auto", *size) for size in sizes]
+            _print_rows(titles, race("generate", options.preset, 1, scaled))
+            continue
+        titles = [f"{_TITLES[each.system]}, {each.precision}" for each in field]
+        _print_rows(titles, race(job, options.preset, options.batch, field))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """FILIT's networks and training step in PyTorch, as a yardstick for speed and for values.
 
-It is what a careful port of the supplement would be: nothing is folded, and the step is ordered
-as in OASIS. It runs on our weights, as nested dicts of tensors from `to_torch`.
+It is what a careful port of the supplement would be: nothing is folded, and one batch of fakes
+serves both players. It runs on our weights, as nested dicts of tensors from `to_torch`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -215,8 +215,8 @@ class Trainer:
         d_parts = ("encoder", "head") if learning else ("encoder", "decoder", "head")
         self.g_leaves = [leaf.requires_grad_() for p in g_parts for leaf in leaves(self.g[p])]
         self.d_leaves = [leaf.requires_grad_() for p in d_parts for leaf in leaves(self.d[p])]
-        self.g_optimiser = torch.optim.Adam(self.g_leaves, 1e-4, (0.0, 0.999))
-        self.d_optimiser = torch.optim.Adam(self.d_leaves, 4e-4, (0.0, 0.999))
+        self.g_optimiser = torch.optim.Adam(self.g_leaves, 1e-4, (0.0, 0.999), fused=True)
+        self.d_optimiser = torch.optim.Adam(self.d_leaves, 4e-4, (0.0, 0.999), fused=True)
 
     def generate(self, labels: Tensor, positions: Tensor, noise: Any) -> Tensor:
         """Returns fakes, normalised by the batch's statistics unless it is learning."""
@@ -252,27 +252,28 @@ class Trainer:
             + 10 * functional.mse_loss(on_mix, torch.where(mask, on_real, on_fake))
         )
 
-    def step(self, real: Tensor, labels: Tensor, positions: Tensor) -> None:
-        """Updates the generator, and then the discriminator on new fakes."""
-        layout = self.layout
+    def step(self, real: Tensor, labels: Tensor, positions: Tensor, bfloat16: bool = False) -> None:
+        """Updates the generator, and then the discriminator on the same fakes."""
         device = labels.device
-        mixed_precision = torch.autocast(device.type, torch.bfloat16, enabled=device.type != "cpu")
+        mixed_precision = torch.autocast(device.type, torch.bfloat16, enabled=bfloat16)
+        # Or a compiled loss would also compute the discriminator's gradient, only to drop it.
+        for leaf in self.d_leaves:
+            leaf.requires_grad_(False)
         with mixed_precision:
-            loss = self.g_loss(
-                real, self.generate(labels, positions, random_noise(layout, labels)), labels
-            )
+            fake = self.generate(labels, positions, random_noise(self.layout, labels))
+            loss = self.g_loss(real, fake, labels)
         self.g_optimiser.zero_grad()
-        loss.backward(inputs=self.g_leaves)
+        loss.backward()
         if self.learning:
             for table in self.g_leaves:
                 table.grad[:-1] = 0  # type: ignore[index]
         self.g_optimiser.step()
 
+        for leaf in self.d_leaves:
+            leaf.requires_grad_(True)
         with mixed_precision:
-            with torch.no_grad():
-                fake = self.generate(labels, positions, random_noise(layout, labels))
             coins = torch.rand(len(self.model.classes), device=device) < 0.5
-            loss = self.d_loss(real, fake, labels, coins[labels][:, None])
+            loss = self.d_loss(real, fake.detach(), labels, coins[labels][:, None])
         self.d_optimiser.zero_grad()
         loss.backward()
         self.d_optimiser.step()

@@ -88,7 +88,8 @@ def our_job(job: str, config: ConfigDict, classes: int, size: int, count: int) -
     batch = make_batch(size, classes, count)
     if job == "generate":
         model = random_model(config, classes)
-        return lambda: model.generate(batch["labels"][0], native=True)
+        precision = config.runtime.precision
+        return lambda: model.generate(batch["labels"][0], native=True, precision=precision)
     step_config, *trees = starting_point(job, config, classes)
     state, constants = devices.replicate(trees)
     (placed,) = devices.prefetch([batch])
@@ -101,15 +102,16 @@ def our_job(job: str, config: ConfigDict, classes: int, size: int, count: int) -
 
 
 def torch_job(
-    job: str, form: str, config: ConfigDict, classes: int, size: int, count: int
+    job: str, system: str, config: ConfigDict, classes: int, size: int, count: int
 ) -> Callable[[], Any]:
-    """The same for the baseline. On a GPU it runs in bfloat16, under `torch.compile`."""
+    """The same for PyTorch. `system` is "compiled", "eager", or "figure" for Fig. S3's form."""
     import torch
 
     from . import torch_baseline
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
     model, batch = random_model(config, classes), make_batch(size, classes, count)
+    form = "figure" if system == "figure" else "factored"
     trainer: Any = torch_baseline.Trainer(
         form, model, random_vgg(config), job != "pretrain", device
     )
@@ -118,17 +120,22 @@ def torch_job(
         torch.tensor(array, dtype=torch.float32, device=device).permute(0, 3, 1, 2)
         for array in (batch["photos"] / 127.5 - 1, batch["positions"])
     )
-    if device == "cuda":
+    if job == "generate":
+        # Freezing folds and repacks the weights once, but only those that are parameters.
+        trainer.g = jax.tree.map(lambda x: torch.nn.Parameter(x.detach(), False), trainer.g)
+    if system == "compiled":
+        options: dict[str, Any] = {"freezing": job == "generate"}
         for name in ("generate", "g_loss", "d_loss"):
-            setattr(trainer, name, torch.compile(getattr(trainer, name)))
+            setattr(trainer, name, torch.compile(getattr(trainer, name), options=options))
+    bfloat16 = config.runtime.precision == "bfloat16"
 
     def once() -> None:
         if job == "generate":
-            with torch.no_grad(), torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
+            with torch.no_grad(), torch.autocast(device, torch.bfloat16, enabled=bfloat16):
                 noise = torch_baseline.random_noise(trainer.layout, labels[:1])
                 trainer.generate(labels[:1], positions[:1], noise).cpu()
         else:
-            trainer.step(real, labels, positions)
+            trainer.step(real, labels, positions, bfloat16)
         if device == "cuda":
             torch.cuda.synchronize()
 
