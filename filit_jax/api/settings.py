@@ -32,7 +32,7 @@ _RECORDED = ("edition", "seed", "scale", "generator", "discriminator", "perceptu
 # These change a run's length or what it writes, and not its state after a given step.
 _FREE = ("steps", "epochs", "_every", "statistics_batches", "perceptual.weights")
 _ADDITIONS = ("critic_weight", "lighting", "labelled_only", "anchor_weight", "surround")
-_STYLED = ("perceptual_weight", "texture_weight", "colour_weight")
+_STYLED = ("perceptual_weight", "colour_weight")
 
 
 def runtime_of(config: ConfigDict) -> Runtime:
@@ -95,7 +95,8 @@ def pretraining_of(networks: Networks, section: ConfigDict) -> Method:
     """Returns the method that trains a base of these networks, given the section `train`."""
     if not isinstance(networks[0], StyledGenerator):
         return filit_of(networks, section)
-    return StyledPretraining(*networks, (0.0, section.beta2), **_some(section, (*_STYLED, "crop")))
+    options = _some(section, (*_STYLED, "texture_weight", "crop"))
+    return StyledPretraining(*networks, (0.0, section.beta2), **options)
 
 
 def task_of(model: Model, section: ConfigDict, donor: str | None = None) -> Method:
@@ -103,7 +104,7 @@ def task_of(model: Model, section: ConfigDict, donor: str | None = None) -> Meth
     networks = model.generator, model.discriminator, model.perceptual
     if not isinstance(model.generator, StyledGenerator):
         return filit_of(networks, section, transfer=section.transfer, donor=donor)
-    options = _some(section, (*_STYLED, "anchor_weight", "surround", "zoom", "transfer"))
+    options = _some(section, (*_STYLED, "anchor_weight", "surround", "zoom"))
     return StyledTask(*networks, (0.0, section.beta2), **options, donor=donor)
 
 

@@ -32,9 +32,17 @@ def _square(view: View, first_new: int, size: int) -> View:
 
 
 def write_task_sheet(
-    path: Path, model: Model, first_new: int, shots: Dataset, perceptual_source: str = ""
+    path: Path,
+    before: Model,
+    model: Model,
+    first_new: int,
+    shots: Dataset,
+    perceptual_source: str = "",
 ) -> None:
-    """Draws the classes from the row `first_new` on, in their shots' surroundings."""
+    """Draws the classes from the row `first_new` on, in their shots' surroundings.
+
+    `before` has the same classes as `model`, as they were before the task's first step.
+    """
     shots = shots.in_rows_of(model.classes)
     showing = np.flatnonzero(shots.pixels[:, first_new:].sum(axis=1))
     shots = shots.select(showing[spread(len(showing), _SHOTS)])
@@ -43,22 +51,17 @@ def write_task_sheet(
     squares = [_square(shown[i], first_new, model.scale.size) for i in spread(len(shown), _SHOTS)]
     _, perceptual_params = load_perceptual(model.perceptual, perceptual_source)
     views = [pseudo_label(square, model, perceptual_params) for square in squares]
-    new = model.class_info[first_new:]
-    starts = [info.continues[0] if info.continues else info.donor for info in new]
-    before = np.arange(len(model.classes))
-    before[first_new:] = [model.rows_of([name])[0] if name else 0 for name in starts]
 
-    def drawn(rows: np.ndarray, first_seed: int) -> list[np.ndarray]:
+    def drawn(model: Model, first_seed: int) -> list[np.ndarray]:
         seeds = range(first_seed, first_seed + len(views))
-        return list(model.generate([rows[view.labels] for view in views], seeds))
+        return list(model.generate([view.labels for view in views], seeds))
 
-    after = np.arange(len(model.classes))
     sheet = contact_sheet(
         [
             ("Shots", [view.photo for view in views]),
-            ("Before: drawn as the class that it started from", drawn(before, 0)),
-            ("After", drawn(after, 0)),
-            ("After, with other seeds", drawn(after, len(views))),
+            ("Before the first step", drawn(before, 0)),
+            ("After", drawn(model, 0)),
+            ("After, with other seeds", drawn(model, len(views))),
         ],
         height=max(128, model.scale.size),
     )

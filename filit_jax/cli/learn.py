@@ -32,7 +32,7 @@ def learn(
     ] = None,
     donor: Annotated[
         str | None,
-        typer.Option(metavar="CLASS", help="Start from this class, and not the most alike."),
+        typer.Option(metavar="CLASS", help="Start from this class's look."),
     ] = None,
     steps: options.Steps = None,
     seed: options.Seed = None,
@@ -59,6 +59,7 @@ def learn(
     from filit_jax.model import container
     from filit_jax.model.file import load, save
     from filit_jax.training.new_classes import choose_classes
+    from filit_jax.training.trainer import Progress
 
     container.check_output(outputs, out, "model")
     sheet = outputs.file(sheet_path(out), SHEET)
@@ -72,8 +73,17 @@ def learn(
     # Learning keeps no checkpoint, so a save that failed would lose it all.
     size = find_model(model).stat().st_size + 4 * base.parameters_per_class * len(names)
     target = container.check_output(outputs, out, "model", base.classes + names, size)
-    learned = training.learn(base, dataset, config, classes=wanted, donor=donor)
+    untrained = []
+
+    def keep_the_start(progress: Progress) -> None:
+        if not progress.step:
+            untrained.append(progress.model)
+
+    learned = training.learn(
+        base, dataset, config, classes=wanted, donor=donor, watch=keep_the_start
+    )
     save(learned, target, force=force)
     say(f"Wrote {out}, which adds {', '.join(names)}.")
-    write_task_sheet(sheet, learned, len(base.classes), shots, config.perceptual.weights)
+    before = untrained[0] if untrained else learned
+    write_task_sheet(sheet, before, learned, len(base.classes), shots, config.perceptual.weights)
     say(f"{sheet_path(out)} shows the result.")

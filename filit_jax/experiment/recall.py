@@ -12,7 +12,9 @@ from filit_jax.data.views import View
 from filit_jax.experiment.chain import Chain
 from filit_jax.experiment.stages import Stage
 from filit_jax.methods.filit import learning
+from filit_jax.methods.styled.task import with_plain_classes
 from filit_jax.model.model import Model
+from filit_jax.nets.styled_generator import StyledGenerator
 from filit_jax.sheets import colour_labels, contact_sheet, save_png
 from filit_jax.tensors import digest, take_rows
 
@@ -110,6 +112,8 @@ def _compare_with_last(stages: list[StagePictures], last: Model, sheet: Path) ->
 def _before_training(model: Model, grown: Model, seed: int) -> Model:
     """Returns `grown` with its new classes as they were before their first step."""
     infos = grown.class_info[len(model.classes) :]
+    if isinstance(model.generator, StyledGenerator):
+        return with_plain_classes(model, infos, grown.modulation["palette"][-len(infos) :])
     donors = [info.donor for info in infos if info.donor]
     return learning.add_classes(
         model, infos, rows_by_name(donors, model.classes) if donors else None, seed

@@ -1,4 +1,4 @@
-"""The styled recipe's own losses. The adversarial and the perceptual one are shared with FILIT."""
+"""The styled recipe's own losses. The perceptual one is shared with FILIT."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,14 @@ import jax.numpy as jnp
 
 from filit_jax.nets.layers import subsample
 from filit_jax.nets.ops import Ops
+
+# A plain surface invents nothing, so a part that is missing must weigh more.
+_MISSING_SHARE = 0.75
+
+
+def adversarial(scores: Sequence[jax.Array], as_real: bool) -> jax.Array:
+    """The logistic loss of each head's logits [B, h, w], averaged over the heads."""
+    return jnp.stack([jax.nn.softplus(-s if as_real else s).mean() for s in scores]).mean()
 
 
 def gram_matrix(features: jax.Array, ops: Ops = Ops()) -> jax.Array:
@@ -28,6 +36,36 @@ def texture(
     pairs = zip(phi_real, phi_fake, strict=True)
     gaps = [jnp.abs(gram_matrix(a, ops) - gram_matrix(b, ops)).mean() for a, b in pairs]
     return jnp.stack(gaps).mean()
+
+
+def nearest_features(
+    phi_real: jax.Array, phi_fake: jax.Array, counted: jax.Array, ops: Ops = Ops()
+) -> jax.Array:
+    """The cosine distance from each feature vector to the nearest one of the other picture.
+
+    This is a Chamfer distance, as in Kolkin et al. (2019). Each part of the photo must appear
+    somewhere in the fake, and the fake must show nothing that the photo lacks.
+
+    Args:
+      phi_real, phi_fake: [B, h, w, C].
+      counted: bool [B, h, w]. Other vectors are neither measured nor taken as the nearest.
+
+    Returns:
+      The mean over all vectors, with 0 for those that are not counted.
+    """
+
+    def directions(features: jax.Array) -> jax.Array:
+        vectors = features.reshape(len(features), -1, features.shape[-1]).astype(jnp.float32)
+        return vectors * jax.lax.rsqrt(jnp.square(vectors).sum(-1, keepdims=True) + 1e-3)
+
+    real = directions(phi_real)
+    fake = directions(phi_fake)
+    counted = counted.reshape(len(counted), -1)
+    cosines = jnp.einsum("bpc,bqc->bpq", real, fake, precision=ops.precision)
+    distances = jnp.where(counted[:, :, None] & counted[:, None], 1 - cosines, 2)
+    missing = distances.min(2)
+    invented = distances.min(1)
+    return (counted * (_MISSING_SHARE * missing + (1 - _MISSING_SHARE) * invented)).mean()
 
 
 def colour(real: jax.Array, fake: jax.Array, y: jax.Array, num_classes: int, ops: Ops) -> jax.Array:

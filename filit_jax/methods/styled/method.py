@@ -1,4 +1,4 @@
-"""The styled recipe's losses on a batch, and how it pre-trains a base."""
+"""How the styled generator is given a batch, and how it pre-trains a base."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -13,7 +13,6 @@ from filit_jax.data.dataset import Dataset
 from filit_jax.data.pipeline import Crops
 from filit_jax.data.views import Views, spread
 from filit_jax.methods.filit import losses as filit_losses
-from filit_jax.methods.filit.extras import feature_adversary
 from filit_jax.methods.filit.transfer import representatives
 from filit_jax.methods.styled import losses
 from filit_jax.methods.styled.appearance import measure
@@ -55,18 +54,7 @@ def equalised_rates() -> optax.GradientTransformation:
 class Styled(Method):
     """What pre-training and a task share. The attributes are the settings of the same names."""
 
-    perceptual_weight: float
-    texture_weight: float
     colour_weight: float
-
-    def counted(self, inputs: StepInputs) -> jax.Array:
-        """Returns which pixels the losses judge, bool [B, H, W]."""
-        return jnp.ones(inputs.labels.shape, bool)
-
-    def share(self, inputs: StepInputs) -> jax.Array:
-        """Returns the share of the whole batch's pixels that are `counted`."""
-        counted = self.counted(inputs.whole)
-        return jax.lax.pmean(counted.mean(dtype=jnp.float32), inputs.mode.axis_name)
 
     def standardised_features(self, images: jax.Array, inputs: StepInputs) -> list[jax.Array]:
         """Returns perceptual features with about mean 0 and deviation 1 on the base's photos."""
@@ -84,7 +72,6 @@ class Styled(Method):
             "real": real,
             "real_features": self.standardised_features(real, inputs),
             "y": augment.shift(inputs.labels),
-            "counted": augment.shift(self.counted(inputs)),
         }
         return dataclasses.replace(inputs, noise=noise, extras=inputs.extras | extras)
 
@@ -93,6 +80,20 @@ class Styled(Method):
             g, inputs.labels, inputs.positions, inputs.noise, inputs.extras["appearance"]
         )
         return Fake(images), {}
+
+    def colour_loss(self, fake: Fake, inputs: StepInputs) -> jax.Array:
+        """Returns `losses.colour` of the fakes and their photos."""
+        mode = inputs.mode
+        return losses.colour(inputs.real, fake.images, inputs.labels, mode.num_classes, mode.ops)
+
+
+@dataclasses.dataclass(frozen=True)
+class StyledPretraining(Styled):
+    """Trains every weight. The discriminator also learns to label photos."""
+
+    perceptual_weight: float
+    texture_weight: float
+    crop: int = dataclasses.field(compare=False)
 
     def _scores(self, d: dict, images: jax.Array, features: Sequence, inputs: StepInputs) -> Any:
         module = self.discriminator.in_mode(inputs.mode)
@@ -103,40 +104,29 @@ class Styled(Method):
         features = self.standardised_features(images, inputs)
         return DiscriminatorOutput(features, self._scores(d, images, features, inputs))
 
-    def _adversarial(self, scores: Sequence, as_real: bool, inputs: StepInputs) -> jax.Array:
-        counted = inputs.extras["counted"]
-        whole = inputs.whole.extras["counted"]
-        return feature_adversary.loss(scores, as_real, counted, inputs.mode.axis_name, whole)
-
     def g_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
-        mode = inputs.mode
         phi_real = inputs.extras["real_features"]
         phi_fake = on_fake.features
-        # Means over the whole image are scaled up, or a small object would hardly weigh in them.
-        share = self.share(inputs)
         perceptual = filit_losses.perceptual(phi_real, phi_fake, self.perceptual.level_weights)
-        texture = losses.texture(phi_real[1:], phi_fake[1:], mode.ops)
-        colour = losses.colour(inputs.real, fake.images, inputs.labels, mode.num_classes, mode.ops)
+        texture = losses.texture(phi_real[1:], phi_fake[1:], inputs.mode.ops)
         return (
-            Loss.sum_of(g_adversarial=self._adversarial(on_fake.scores, True, inputs))
-            .plus("g_perceptual", perceptual / share, self.perceptual_weight)
-            .plus("g_texture", texture / share, self.texture_weight)
-            .plus("g_colour", colour / share, self.colour_weight)
+            Loss.sum_of(g_adversarial=losses.adversarial(on_fake.scores, as_real=True))
+            .plus("g_perceptual", perceptual, self.perceptual_weight)
+            .plus("g_texture", texture, self.texture_weight)
+            .plus("g_colour", self.colour_loss(fake, inputs), self.colour_weight)
         )
 
     def d_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
-        on_real = self._scores(d, inputs.extras["real"], inputs.extras["real_features"], inputs)
+        phi_real = inputs.extras["real_features"]
+        on_real = self._scores(d, inputs.extras["real"], phi_real, inputs)
+        module = self.discriminator.in_mode(inputs.mode)
+        logits: Any = module.apply({"params": d}, phi_real, method="segment")
+        y = subsample(inputs.extras["y"], inputs.labels.shape[1] // logits.shape[1])
         return Loss.sum_of(
-            d_real=self._adversarial(on_real, True, inputs),
-            d_fake=self._adversarial(on_fake.scores, False, inputs),
+            d_real=losses.adversarial(on_real, as_real=True),
+            d_fake=losses.adversarial(on_fake.scores, as_real=False),
+            d_labelling=filit_losses.cross_entropy(logits, y, y > 0),
         )
-
-
-@dataclasses.dataclass(frozen=True)
-class StyledPretraining(Styled):
-    """Trains every weight. The discriminator also learns to label photos."""
-
-    crop: int = dataclasses.field(compare=False)
 
     def prepare_base(self, model: Model, dataset: Dataset, views: Views, perceptual: dict) -> Model:
         chosen = sorted({*spread(len(views), _PALETTE_PHOTOS), *representatives(dataset)})
@@ -154,13 +144,6 @@ class StyledPretraining(Styled):
     def adapt_crops(self, crops: Crops, model: Model) -> Crops:
         fields: dict[str, Any] = vars(crops) | {"size": min(self.crop or crops.size, crops.size)}
         return StyledCrops(**fields, num_rows=len(model.classes))
-
-    def d_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
-        module = self.discriminator.in_mode(inputs.mode)
-        logits: Any = module.apply({"params": d}, inputs.extras["real_features"], method="segment")
-        y = subsample(inputs.extras["y"], inputs.labels.shape[1] // logits.shape[1])
-        labelling = filit_losses.cross_entropy(logits, y, y > 0)
-        return super().d_loss(d, fake, on_fake, inputs).plus("d_labelling", labelling)
 
     def partition(self, model: Model, first_new: int, seed: int) -> Partition:
         parts = super().partition(model, first_new, seed)

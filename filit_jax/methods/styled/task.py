@@ -1,4 +1,8 @@
-"""A task for the styled generator. As in FILIT's, rows are appended, and only they train."""
+"""A task for the styled generator. As in FILIT's, rows are appended, and only they train.
+
+It has no discriminator. A few seconds are too short for one to learn a new class, so the fakes are
+compared with the shots directly, by `losses.nearest_features`.
+"""
 
 import dataclasses
 from collections.abc import Sequence
@@ -13,44 +17,66 @@ from filit_jax.data.pipeline import Crops
 from filit_jax.data.views import View
 from filit_jax.methods.filit import learning
 from filit_jax.methods.filit.extras.masking import anchor_loss
+from filit_jax.methods.styled import losses
 from filit_jax.methods.styled.appearance import measure
 from filit_jax.methods.styled.examples import ShotCrops
-from filit_jax.methods.styled.method import Styled, equalised_rates
+from filit_jax.methods.styled.method import Styled
 from filit_jax.methods.styled.palettes import palettes
 from filit_jax.model.class_info import ClassInfo
 from filit_jax.model.model import Model
+from filit_jax.nets import region_features
+from filit_jax.nets.layers import subsample
+from filit_jax.tensors import take_rows
 from filit_jax.training.method import Fake, Loss, Partition, StepInputs, UpdateMasks, padded_rows
 from filit_jax.training.state import Constants, State
 
-# A base class with this share of the base's pixels is common enough to be a donor or a backdrop.
-_DONOR_AREA = 0.001
+# A base class with this share of the base's pixels is common enough to be a backdrop.
 _BACKDROP_AREA = 0.01
 _CROP = 128
-# `learn.g_rate` serves both generators, and this one's rows have further to move.
-_RATE_FACTOR = 4.0
+# The new rows are padded to a multiple of this, so that most tasks share one program.
+_NEW_ROW_MULTIPLE = 4
+# Multiples of `learn.g_rate`. A row that few pixels read must move further to have an effect.
+_RATES = {"embedding": 12, "affine": 4, "noise": 3, "geometry": 16, "palette": 0}
+# The rates fall with the inverse square root of the step, from about this one on.
+_DECAY_STEPS = 40
 
 
-def nearest_donors(model: Model, new_palettes: np.ndarray) -> np.ndarray:
-    """Returns, for each of [K, scenes, A], the base class that most often looks like it."""
-    areas = model.d_variables["areas"]
-    able = 1 + np.flatnonzero(areas[1:] >= min(_DONOR_AREA, areas[1:].max()))
-    base = model.modulation["palette"][able]
-    donors = []
-    for palette in new_palettes:
-        looks = np.unique(palette, axis=0)
-        distances = np.linalg.norm(base[:, :, None] - looks, axis=-1)
-        donors.append(able[np.quantile(distances, 0.25, axis=1).mean(1).argmin()])
-    return np.array(donors)
+def _noise_entries(table: Any) -> np.ndarray:
+    """Returns which of a table's entries [N, K, C] noise weights, as bool [K, 1]."""
+    return np.arange(table.shape[1])[:, None] < region_features.NOISE_ENTRIES
+
+
+def with_plain_classes(model: Model, infos: Sequence[ClassInfo], new_palettes: np.ndarray) -> Model:
+    """Appends classes that are the mean of the base's, but with no response to noise.
+
+    Such a class is a smooth surface in its palette's colours. It has no texture to unlearn.
+    """
+
+    def plain(path: tuple, table: np.ndarray) -> np.ndarray:
+        mean = table[1 : model.base_rows].mean(0, keepdims=True)
+        if path[-1].key != "entries":
+            return mean
+        shared = model.params[path[0].key]["entries"]
+        return np.where(_noise_entries(table), -shared, mean)
+
+    rows = take_rows(jax.tree.map_with_path(plain, model.modulation), [0] * len(infos))
+    return model.with_classes(infos, rows | {"palette": new_palettes})
+
+
+def _scaled(path: tuple, update: jax.Array) -> jax.Array:
+    if path[-1].key == "entries":
+        return update * np.where(_noise_entries(update), _RATES["noise"], _RATES["geometry"])
+    return update * _RATES[path[-1].key]
 
 
 @dataclasses.dataclass(frozen=True)
 class StyledTask(Styled):
     """The attributes are the settings of the same names, and `donor` is as for FILIT."""
 
+    perceptual_weight: float
     anchor_weight: float
     surround: bool = dataclasses.field(compare=False)
     zoom: bool = dataclasses.field(compare=False)
-    transfer: bool = dataclasses.field(compare=False)
     donor: str | None = dataclasses.field(compare=False)
 
     close_ups: ClassVar[bool] = True
@@ -63,23 +89,18 @@ class StyledTask(Styled):
         perceptual: dict,
         seed: int,
     ) -> Model:
-        """A new class takes its palette from the shots, and its other rows from a donor."""
+        """A new class takes its palette from the shots. Its other rows are plain, or a donor's."""
         first_new = len(model.classes)
         new_palettes = palettes(list(map(measure, views)), first_new + len(infos), first_new)
-        donors = None
-        if self.donor is not None:
-            donors = np.repeat(model.rows_of([self.donor]), len(infos))
-            if model.class_info[donors[0]].added:
-                # It is being given more shots, so it keeps its earlier looks in half of the scenes.
-                new_palettes[:, ::2] = model.modulation["palette"][donors, ::2]
-        elif self.transfer:
-            donors = nearest_donors(model, new_palettes)
+        if self.donor is None:
+            return with_plain_classes(model, infos, new_palettes)
+        donors = np.repeat(model.rows_of([self.donor]), len(infos))
+        if model.class_info[donors[0]].added:
+            # It is being given more shots, so it keeps its earlier looks in half of the scenes.
+            new_palettes[:, ::2] = model.modulation["palette"][donors, ::2]
         grown = learning.add_classes(model, infos, donors, seed)
         palette = np.concatenate([model.modulation["palette"], new_palettes])
         return dataclasses.replace(grown, modulation=grown.modulation | {"palette": palette})
-
-    def _num_rows(self, model: Model) -> int:
-        return model.base_rows + padded_rows(len(model.classes) - model.base_rows)
 
     def adapt_crops(self, crops: Crops, model: Model) -> Crops:
         size = max(_CROP, self.generator.size_multiple)
@@ -87,48 +108,93 @@ class StyledTask(Styled):
         common = 1 + np.flatnonzero(model.d_variables["areas"][1:] >= _BACKDROP_AREA)
         return ShotCrops(
             **fields,
-            num_rows=self._num_rows(model),
+            num_rows=_num_rows(model),
             palette=model.modulation["palette"],
             backdrops=common if self.surround else common[:0],
             zoom=self.zoom,
         )
 
-    def counted(self, inputs: StepInputs) -> jax.Array:
-        return inputs.labels >= inputs.constants.first_new
-
-    def generate(self, g: dict, inputs: StepInputs) -> tuple[Fake, dict]:
-        """The photo stands in for all but the new classes' pixels."""
-        drawn = super().generate(g, inputs)[0].images
-        composite = jnp.where(self.counted(inputs)[..., None], drawn, inputs.real)
-        if not inputs.constants.g_start:
-            return Fake(composite), {}
-        before = super().generate(g | inputs.constants.g_start, inputs)[0].images
-        return Fake(composite, (drawn, before)), {}
-
-    def g_loss(self, d: dict, fake: Fake, on_fake: object, inputs: StepInputs) -> Loss:
-        loss = super().g_loss(d, fake, on_fake, inputs)
-        if not self.anchor_weight:
-            return loss
-        drawn, before = fake.extras
-        spill = anchor_loss(drawn, before, self.counted(inputs)) / self.share(inputs)
-        return loss.plus("g_spill", spill, self.anchor_weight)
+    # What is trained.
 
     def partition(self, model: Model, first_new: int, seed: int) -> Partition:
-        num_rows = self._num_rows(model)
-        d = model.d_variables
+        """Only the new rows are in the state, so a step's time does not go into the others."""
+        num_rows = _num_rows(model)
+        tables = learning.padded_modulation(model, num_rows)
+        count = len(model.classes) - first_new
+        new = take_rows(tables, slice(first_new, first_new + count + -count % _NEW_ROW_MULTIPLE))
         return Partition(
-            g={"modulation": learning.padded_modulation(model, num_rows)},
-            frozen_g={"params": model.params},
-            d={"head": learning.padded_head(model, num_rows), "trunk": d["params"]["trunk"]},
-            frozen_d={"statistics": d["statistics"]},
-            d_vectors=d["vectors"],
+            g={"new_rows": new},
+            frozen_g={"params": model.params, "modulation": tables},
+            d={},
+            frozen_d={"statistics": model.d_variables["statistics"]},
+            d_vectors={},
             num_rows=num_rows,
-            keep_start=bool(self.anchor_weight),
         )
 
     def update_masks(self, constants: Constants, num_rows: int) -> UpdateMasks:
-        on_tables = optax.chain(optax.scale(_RATE_FACTOR), learning.new_rows(constants, num_rows))
-        return on_tables, equalised_rates()
+        by_table = optax.stateless(lambda updates, _: jax.tree.map_with_path(_scaled, updates))
+        decay = optax.scale_by_schedule(lambda step: (1 + step / _DECAY_STEPS) ** -0.5)
+        return optax.chain(by_table, decay), optax.identity()
 
     def merge(self, model: Model, g: dict, state: State, first_new: int) -> Model:
-        return learning.merge(model, g)
+        def with_new_rows(table: np.ndarray, new: np.ndarray) -> np.ndarray:
+            return np.concatenate([table[:first_new], new[: len(table) - first_new]])
+
+        modulation = jax.tree.map(with_new_rows, model.modulation, g["new_rows"])
+        return dataclasses.replace(model, modulation=modulation)
+
+    # The losses.
+
+    def generate(self, g: dict, inputs: StepInputs) -> tuple[Fake, dict]:
+        """The photo stands in for all but the new classes' pixels."""
+        first_new = inputs.constants.first_new
+
+        def with_new_rows(table: jax.Array, new: jax.Array) -> jax.Array:
+            return jax.lax.dynamic_update_slice_in_dim(table, new, first_new, axis=0)
+
+        start = {"params": g["params"], "modulation": g["modulation"]}
+        modulation = jax.tree.map(with_new_rows, g["modulation"], g["new_rows"])
+        drawn = super().generate(start | {"modulation": modulation}, inputs)[0].images
+        composite = jnp.where((inputs.labels >= first_new)[..., None], drawn, inputs.real)
+        if not self.anchor_weight:
+            return Fake(composite), {}
+        before = super().generate(start, inputs)[0].images
+        return Fake(composite, (drawn, before)), {}
+
+    def discriminate(self, d: dict, images: jax.Array, inputs: StepInputs) -> list[jax.Array]:
+        """Returns the perceptual features."""
+        return self.standardised_features(inputs.extras["augment"](images), inputs)
+
+    def g_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
+        mode = inputs.mode
+        first_new = inputs.constants.first_new
+        # Means over the whole picture are scaled up, or a small object would hardly weigh in them.
+        share = (inputs.whole.labels >= first_new).mean(dtype=jnp.float32)
+        share = jax.lax.pmean(share, mode.axis_name)
+
+        nearest = jnp.float32(0)
+        y = inputs.extras["y"]
+        for phi_real, phi_fake in zip(
+            inputs.extras["real_features"][-2:], on_fake[-2:], strict=True
+        ):
+            counted = subsample(y, y.shape[1] // phi_real.shape[1]) >= first_new
+            nearest += losses.nearest_features(phi_real, phi_fake, counted, mode.ops)
+        loss = (
+            Loss.sum_of()
+            .plus("g_nearest", nearest / share, self.perceptual_weight)
+            .plus("g_colour", self.colour_loss(fake, inputs) / share, self.colour_weight)
+        )
+        if not self.anchor_weight:
+            return loss
+        drawn, before = fake.extras
+        spill = anchor_loss(drawn, before, inputs.labels >= first_new)
+        return loss.plus("g_spill", spill / share, self.anchor_weight)
+
+    def d_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
+        return Loss.sum_of()
+
+
+def _num_rows(model: Model) -> int:
+    """Returns the length of a task's tables, with room for the padding of its new rows."""
+    added = len(model.classes) - model.base_rows
+    return model.base_rows + padded_rows(added + _NEW_ROW_MULTIPLE - 1)

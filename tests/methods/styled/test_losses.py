@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 import pytest
-from scipy import ndimage
+from scipy import ndimage, spatial
 
 from filit_jax.methods.styled import losses
 from filit_jax.methods.styled.augmentation import Augmentation
@@ -15,6 +15,23 @@ def test_the_texture_loss_compares_second_moments_and_ignores_where_things_are()
     moments = [[np.mean([np.outer(p, p) for p in x.reshape(-1, 3)], 0) for x in y] for y in (a, b)]
     assert losses.texture([a], [b]) == pytest.approx(np.abs(np.subtract(*moments)).mean(), 1e-5)
     assert losses.texture([a], [np.roll(a, 2, 2)]) < 1e-6
+
+
+def test_nearest_features_are_sought_among_the_counted_ones_of_the_same_picture():
+    real, fake = 10 * RANDOM.standard_normal((2, 2, 3, 4, 5), np.float32)
+    counted = RANDOM.random((2, 3, 4)) < 0.6
+    expected = 0
+    for a, b, kept in zip(real, fake, counted, strict=True):
+        distances = spatial.distance.cdist(a[kept], b[kept], "cosine")
+        expected += (0.75 * distances.min(1).sum() + 0.25 * distances.min(0).sum()) / counted.size
+    assert losses.nearest_features(real, fake, counted) == pytest.approx(expected, 1e-4)
+    assert losses.nearest_features(real, real[:, ::-1], np.ones_like(counted)) < 1e-4
+
+
+def test_the_adversarial_loss_is_the_logistic_one_over_all_heads():
+    scores = [np.zeros((1, 2, 2)), np.full((1, 1, 1), np.log(3))]
+    assert losses.adversarial(scores, True) == pytest.approx(-np.log([1 / 2, 3 / 4]).mean())
+    assert losses.adversarial(scores, False) == pytest.approx(-np.log([1 / 2, 1 / 4]).mean())
 
 
 def test_the_colour_loss_compares_each_classs_mean_by_its_area():

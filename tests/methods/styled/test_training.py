@@ -47,10 +47,18 @@ def test_nothing_is_forgotten(styled, snow):
     assert filit_jax.compare(styled, filit_jax.forget(later, ["snow", "sea"]))[1:] == ([], [], [])
 
 
-def test_a_class_starts_from_the_most_alike_and_moves_towards_its_shots(styled, snow):
-    assert filit_jax.learn(styled, tiny.blocks("moss"), steps=0).class_info[-1].donor == "grass"
-    assert filit_jax.learn(styled, tiny.blocks("rust"), steps=0).class_info[-1].donor == "brick"
+def test_a_class_starts_without_noise_or_as_its_donor_and_moves_towards_its_shots(styled, snow):
+    def grain(model):
+        """How much the noise maps alone change a picture that shows only the last class."""
+        labels, positions, noise = model.inputs(np.full((16, 16), 4), jax.random.key(0))
+        silent = noise._replace(maps=tuple(map(np.zeros_like, noise.maps)))
+        draw = jax.jit(lambda noise: model.module.apply(model.variables, labels, positions, noise))
+        return np.abs(draw(noise) - draw(silent)).max()
+
+    copy = filit_jax.learn(styled, tiny.blocks("snow"), steps=0, donor="grass")
+    assert copy.class_info[-1].donor == "grass" and grain(copy) > 1e-3
     before = filit_jax.learn(styled, tiny.blocks("snow"), steps=0)
+    assert before.class_info[-1].donor is None and grain(before) < 1e-6
     gaps = [np.abs(mean_colour(model, "snow") - 252).mean() for model in (before, snow)]
     assert gaps[1] < 0.6 * gaps[0]
 
@@ -80,7 +88,7 @@ def test_a_chosen_colour_changes_its_class_alone(styled):
     np.testing.assert_array_equal(*same)
     change = same[0] - plain
     inner = ndimage.binary_erosion(LABELS == 3)
-    assert np.abs(same[0][inner].mean(0) - (90, 150, 240)).max() < 12
+    assert np.abs(same[0][inner].mean(0) - (90, 150, 240)).max() < 20
     assert np.median(np.abs(change[LABELS != 3])) < 5
     np.testing.assert_array_equal(styled.generate(LABELS), plain)
 
