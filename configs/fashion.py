@@ -31,5 +31,4 @@ def get_config() -> ConfigDict:
     for section in (config.baselines.lifelong, config.baselines.piggyback):
         section.update(width=32, g_rate=5e-4, d_rate=5e-4)
     config.evaluation.update(size=139, crops=2)
-    config.evaluation.segmenter.steps = 6000
     return config

@@ -73,8 +73,7 @@ def _defaults() -> dict[str, Any]:
             "perceptual_weight": 3.0,
             "labelmix_weight": 0.0,
             "critic_weight": 2.0,
-            "texture_weight": 3.0,
-            "colour_weight": 3.0,
+            "colour_weight": 0.5,
             "flip": True,
             "ema_decay": 0.97,
             "labelled_only": True,
@@ -116,9 +115,12 @@ def _defaults() -> dict[str, Any]:
         "experiment": {
             "variants": ("filit",),
             "repeated": (),
+            "new_bases": (),
             "seeds": 3,
+            "transfer_curves": False,
             "paper": "",
         },
+        "search": {"factors": (1.0,), "steps": 600, "photos": 100},
         "evaluation": {
             "enabled": True,
             "inception": "",
@@ -127,7 +129,7 @@ def _defaults() -> dict[str, Any]:
             "every": 1,
             "export": False,
             "predictions": "",
-            "segmenter": {"steps": 1500, "size": 64, "width": 16, "batch_size": 8},
+            "segmenter": {"photos": 250, "steps": 1000, "width": 128},
         },
         "baselines": {
             **{name: {"width": 0, "g_rate": 2e-3, "d_rate": 2e-3} for name in _TWO_RATES},
@@ -180,7 +182,7 @@ _PAPER: dict[str, Any] = {
     },
     "evaluation": {
         "every": 5,
-        "segmenter": {"steps": 40000, "size": 256, "width": 48, "batch_size": 32},
+        "segmenter": {"photos": 10000, "steps": 10000, "width": 512},
     },
     "baselines": {
         **{name: {"g_rate": 1e-4, "d_rate": 4e-4} for name in _TWO_RATES},
@@ -220,7 +222,7 @@ _PRESETS: dict[str, list[dict[str, Any]]] = {
                 "checkpoint_every": 1000,
                 "preview_every": 5000,
             },
-            "learn": {"steps": 80, "ema_decay": 0.9},
+            "learn": {"steps": 160, "batch_size": 2, "ema_decay": 0.9, "anchor_weight": 3.0},
         },
     ],
     "small": [],
@@ -385,6 +387,9 @@ def validate(config: ConfigDict) -> None:
         raise FilitError(
             "evaluation.size must be from 75, the least that Inception takes, to 1024."
         )
+    needs_scores = len(config.search.factors) > 1 or config.experiment.transfer_curves
+    if needs_scores and not config.evaluation.enabled:
+        raise FilitError("search.factors and experiment.transfer_curves need evaluation.enabled.")
     if config.tasks.prefixes and len(config.tasks.prefixes) != len(config.tasks.folders):
         raise FilitError("tasks.prefixes needs one entry for each of tasks.folders, or none.")
 

@@ -5,6 +5,10 @@ class FilitError(Exception):
     """Something that the user can put right. The message names the file and the cause."""
 
 
+class Diverged(FilitError):
+    """A loss or a weight is not finite."""
+
+
 class Interrupted(FilitError):
     """A signal stopped training, which saved its state first."""
 

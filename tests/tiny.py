@@ -46,8 +46,7 @@ SCORES = (
     "evaluation.size=75",
     "evaluation.crops=1",
     "evaluation.segmenter.steps=80",
-    "evaluation.segmenter.width=8",
-    "evaluation.segmenter.batch_size=2",
+    "evaluation.segmenter.width=32",
 )
 SET = [word for setting in SETTINGS for word in ("--set", setting)]
 COLOURS = {

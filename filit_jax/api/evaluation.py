@@ -2,13 +2,13 @@
 
 import dataclasses
 import logging
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from filit_jax.api.settings import runtime_of
 from filit_jax.config import input_files, resolve
 from filit_jax.data.classes import class_key, rows_by_name, union
 from filit_jax.data.dataset import Dataset
@@ -17,7 +17,7 @@ from filit_jax.data.views import spread
 from filit_jax.errors import FilitError
 from filit_jax.evaluation.evaluator import Evaluator
 from filit_jax.evaluation.features import Embedder
-from filit_jax.evaluation.observation import Scores, forgetting, score
+from filit_jax.evaluation.observation import Scores, ceiling, forgetting, score
 from filit_jax.evaluation.segmentation import Predictions, Segmenter
 from filit_jax.evaluation.segmenter import SegmenterOptions, train_segmenter
 from filit_jax.files import cache_folder, local_path
@@ -35,18 +35,24 @@ _PHOTOS_WHILE_TRAINING = 500
 _EXPORTED = FileKind("a picture that filit exported", lambda path: has_mark(path, SCORED))
 
 
-def make_segmenter(
-    photos: Dataset, scale: Scale, config: ConfigDict, folder: Path, skipped: Sequence[str] = ()
-) -> Segmenter | None:
-    """Returns the outside predictions, else a segmenter trained on `photos`, else none."""
-    if config.evaluation.predictions:
-        return Predictions(config.evaluation.predictions, photos.classes)
-    if not config.evaluation.segmenter.steps:
-        return None
-    logger.info("The segmenter, for mIoU and accuracy:")
-    options = SegmenterOptions(**config.evaluation.segmenter)
-    segmenter = train_segmenter(photos, scale, options, runtime_of(config), folder)
-    return dataclasses.replace(segmenter, skipped=set(skipped))
+def with_segmenter(
+    evaluator: Evaluator,
+    photos: Dataset,
+    config: ConfigDict,
+    folder: Path,
+    skipped: Sequence[str] = (),
+) -> Evaluator:
+    """Gives `evaluator` the outside predictions, else a segmenter fitted to `photos`, else none."""
+    section = config.evaluation
+    segmenter: Segmenter | None = None
+    if section.predictions:
+        segmenter = Predictions(section.predictions, evaluator.classes)
+    elif section.segmenter.steps:
+        options = SegmenterOptions(**section.segmenter)
+        photos = photos.in_rows_of(evaluator.classes)
+        trained = train_segmenter(photos, evaluator.scale, evaluator.embedder, options, folder)
+        segmenter = dataclasses.replace(trained, skipped=set(skipped))
+    return dataclasses.replace(evaluator, segmenter=segmenter)
 
 
 def make_evaluator(
@@ -143,13 +149,14 @@ def evaluate(
     classes = union(photos.classes, test.classes)
     new = rows_by_name(classes, model.classes) >= model.base_rows
     evaluator = make_evaluator(config, model.scale, classes, new)
-    folder = cache_folder("segmenters")
-    segmenter = make_segmenter(photos.in_rows_of(classes), model.scale, config, folder, skipped)
-    evaluator = dataclasses.replace(evaluator, segmenter=segmenter, export=export)
+    evaluator = with_segmenter(evaluator, photos, config, cache_folder("segmenters"), skipped)
+    evaluator = dataclasses.replace(evaluator, export=export)
 
     real = evaluator.observe(test, None, "real")
     scores = score(real, evaluator.observe(test, model, "drawn"), new)
-    scores["ceiling"] = evaluator.ceiling(real)
+    scores["ceiling"] = ceiling(real, new)
+    if (scores["all"]["miou"] or 0) >= (scores["ceiling"]["all"]["miou"] or math.inf):
+        logger.warning("The pictures' mIoU is not below the photos', so it is no evidence here.")
     if before:
         lacking = rows_by_name(test.classes, before.classes) < 0
         old = test.select(np.flatnonzero(test.pixels[:, lacking].sum(axis=1) == 0))
@@ -164,7 +171,7 @@ def evaluate(
     reference = {
         "reference": "the photos of the very maps that were drawn",
         "test_photos": len(test),
-        "segmented_photos": len(test) - len(getattr(segmenter, "skipped", ())),
+        "segmented_photos": len(test) - len(getattr(evaluator.segmenter, "skipped", ())),
         "base_hash": model.base_hash,
     }
     return scores | {"protocol": evaluator.protocol | reference}

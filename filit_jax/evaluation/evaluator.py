@@ -15,8 +15,9 @@ from filit_jax.data.classes import rows_by_name
 from filit_jax.data.dataset import Dataset, Pair
 from filit_jax.data.scale import Scale, resize_labels, resize_photo
 from filit_jax.evaluation.features import Embedder
+from filit_jax.evaluation.flat_paint import FlatPaint
 from filit_jax.evaluation.objects import object_boxes
-from filit_jax.evaluation.observation import Observation, Part, Scores, segmentation_scores
+from filit_jax.evaluation.observation import Observation, Part
 from filit_jax.evaluation.segmentation import Segmenter, confusion_counts
 from filit_jax.files import cache_folder
 from filit_jax.model.model import Model
@@ -25,6 +26,7 @@ from filit_jax.progress import track
 from filit_jax.sheets import SCORED, colour_labels, save_png
 from filit_jax.training import devices
 
+Painter = Model | FlatPaint
 _CROP_SIZE = 224
 _GREY = np.uint8(128)
 
@@ -84,7 +86,7 @@ class Evaluator:
             "new_classes": [name for name, new in zip(self.classes, self.new, strict=True) if new],
         }
 
-    def generate_with(self, model: Model) -> Callable[..., np.ndarray]:
+    def generate_with(self, model: Painter) -> Callable[..., np.ndarray]:
         """Returns the model's `generate` for maps of [H, W] indices into `classes`.
 
         A class that the model lacks is unlabelled.
@@ -95,13 +97,6 @@ class Evaluator:
             return model.generate(rows[labels], seed, name=name, precision=self.precision)
 
         return generate
-
-    def ceiling(self, real: Observation) -> Scores:
-        """Returns the segmenter's scores on observed photos, for "all" and the "new" classes."""
-        return {
-            "all": segmentation_scores(real, np.ones_like(self.new)),
-            "new": segmentation_scores(real, self.new),
-        }
 
     def _crops(
         self, name: str, labels: np.ndarray, picture: np.ndarray, thorough: bool
@@ -119,7 +114,7 @@ class Evaluator:
             for row, box in found[: self.crops or None]:
                 yield part, row, resize_photo(picture[box], (_CROP_SIZE, _CROP_SIZE))
 
-    def _measure(self, pair: Pair, model: Model | None, place: str, thorough: bool) -> _Measured:
+    def _measure(self, pair: Pair, model: Painter | None, place: str, thorough: bool) -> _Measured:
         generate = self.generate_with(model) if model else None
         labels = pair.labels()
         labels = resize_labels(labels, self.scale.shape(*labels.shape))
@@ -148,7 +143,7 @@ class Evaluator:
         )
 
     def observe(
-        self, data: Dataset, model: Model | None, place: str, thorough: bool = True
+        self, data: Dataset, model: Painter | None, place: str, thorough: bool = True
     ) -> Observation:
         """Measures the model's pictures of the data's label maps or, without one, the photos.
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from filit_jax.errors import FilitError
 from filit_jax.nets.inception import FEATURES, Inception
+from filit_jax.nets.platforms import choose_ops
 from filit_jax.tensors import digest
 from filit_jax.training import devices
 from filit_jax.weights.inception import load_inception
@@ -35,9 +36,11 @@ def resize_bilinearly(picture: np.ndarray, size: int) -> np.ndarray:
     return resized
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _features(fid: bool, params: dict, pictures: jax.Array) -> Any:
-    return Inception(fid).apply({"params": params}, pictures / 127.5 - 1)
+@functools.partial(jax.jit, static_argnames=("fid", "by_cell"))
+def _features(fid: bool, params: dict, pictures: jax.Array, by_cell: bool = False) -> Any:
+    # With the forms for training, since it too runs one program thousands of times.
+    network = Inception(fid, choose_ops("float32", train=True))
+    return network.apply({"params": params}, pictures / 127.5 - 1, by_cell)
 
 
 def _is_damaged(path: Path) -> bool:
@@ -74,10 +77,12 @@ class Embedder:
         weights = load_inception(source)
         self._fid = weights.fid
         self._params = devices.replicate(weights.params)
+        self._host_params = weights.params
+        self._params_on: dict[Any, dict] = {}
         count = jax.local_device_count()
         on_cpu = jax.default_backend() == "cpu"
         self._batch_size = count * (-(-_CPU_BATCH // count) if on_cpu else _BATCH_PER_ACCELERATOR)
-        self._size = size
+        self.size = size
         kind = "" if weights.canonical else "other" if weights.fid else "tv"
         kind += "" if size == _STANDARD_SIZE else str(size)
         self.suffix = f"-{kind}" if kind else ""
@@ -88,6 +93,14 @@ class Embedder:
             "resize": f"bilinear to {size} x {size}, without antialiasing",
         }
         self._salt = digest({}, self.protocol)
+
+    def cells(self, picture: np.ndarray) -> jax.Array:
+        """Maps uint8 [H, W, 3] to `Inception`'s features by cell, on JAX's default device."""
+        device = jax.config.jax_default_device or jax.local_devices()[0]  # type: ignore[attr-defined]
+        if device not in self._params_on:
+            self._params_on[device] = jax.device_put(self._host_params, device)
+        square = resize_bilinearly(picture, self.size)
+        return _features(self._fid, self._params_on[device], square[None], by_cell=True)[0]
 
     def embed(self, pictures: Iterable[np.ndarray], cache: Path | None = None) -> np.ndarray:
         """Maps uint8 [H, W, 3] pictures of any sizes to float32 [N, 2048], holding few at a time.
@@ -100,7 +113,7 @@ class Embedder:
         with _store(cache) as store:
 
             def flush() -> None:
-                batch = np.zeros((self._batch_size, self._size, self._size, 3), np.float32)
+                batch = np.zeros((self._batch_size, self.size, self.size, 3), np.float32)
                 batch[: len(waiting)] = list(waiting.values())
                 rows = np.asarray(_features(self._fid, self._params, devices.split(batch)))
                 fresh = {key: row.tobytes() for key, row in zip(waiting, rows, strict=False)}
@@ -115,7 +128,7 @@ class Embedder:
                 query = store.execute("SELECT key, value FROM features WHERE key = ?", keys[-1:])
                 found.update(query.fetchall())
                 if keys[-1] not in found:
-                    waiting[keys[-1]] = resize_bilinearly(picture, self._size)
+                    waiting[keys[-1]] = resize_bilinearly(picture, self.size)
                 if len(waiting) == self._batch_size:
                     flush()
             if waiting:

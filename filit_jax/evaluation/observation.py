@@ -70,14 +70,40 @@ def segmentation_scores(observation: Observation, chosen: np.ndarray) -> Scores:
     return {"miou": miou, "accuracy": accuracy}
 
 
-def score(real: Observation, fake: Observation, new: np.ndarray) -> Scores:
-    """Returns the scores of "all" classes, and of the "new" ones that bool [classes] marks."""
-    scopes = [
+def _scopes(new: np.ndarray) -> list[tuple[str, Part, Part, np.ndarray]]:
+    """Returns each scope's name, its two parts of a picture, and its classes."""
+    return [
         ("all", Part.WHOLE, Part.OBJECT, np.ones_like(new)),
         ("new", Part.NEW_PIXELS, Part.NEW_OBJECT, new),
     ]
+
+
+def _kid_of_halves(features: np.ndarray, prefix: str = "") -> Scores:
+    half = len(features) // 2
+    shuffled = np.random.default_rng(0).permutation(features)
+    found = distances(shuffled[:half], shuffled[half : 2 * half])
+    return {prefix + name: found[name] for name in ("kid", "kid_spread")}
+
+
+def ceiling(real: Observation, new: np.ndarray) -> Scores:
+    """Returns the photos' own `score`. Their KID is of one half against the other.
+
+    They have no Frechet distance, since that of half as many pictures could not be compared.
+    """
+    return {
+        scope: {
+            **segmentation_scores(real, chosen),
+            **_kid_of_halves(real.of(whole)),
+            **_kid_of_halves(real.of(objects), "scene_"),
+        }
+        for scope, whole, objects, chosen in _scopes(new)
+    }
+
+
+def score(real: Observation, fake: Observation, new: np.ndarray) -> Scores:
+    """Returns the scores of "all" classes, and of the "new" ones that bool [classes] marks."""
     scores = {}
-    for index, (scope, whole, objects, chosen) in enumerate(scopes):
+    for index, (scope, whole, objects, chosen) in enumerate(_scopes(new)):
         change, pixels = fake.changes[:, index].sum(0)
         scores[scope] = {
             **segmentation_scores(fake, chosen),

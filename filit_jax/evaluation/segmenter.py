@@ -1,7 +1,13 @@
-"""Training the segmenter that mIoU and accuracy come from, on real photos alone."""
+"""The segmenter that mIoU and accuracy come from: a small classifier of Inception's features.
+
+No loss uses Inception, and the classifier is fitted to real photos alone. It therefore knows a
+class by its look, and flat paint in the class's usual colour does not fool it.
+"""
 
 import dataclasses
 import functools
+import hashlib
+import zlib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -10,142 +16,158 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from flax import struct
+import safetensors.numpy
+from flax import linen as nn
+from flax import traverse_util
 
-from filit_jax.compilation import bounded_jit
 from filit_jax.data.dataset import Dataset
-from filit_jax.data.pipeline import Crops, flip_table
-from filit_jax.data.scale import Scale, resize_labels, resize_photo
-from filit_jax.data.views import open_views
-from filit_jax.methods.filit import losses
-from filit_jax.methods.filit.extras.masking import mask_weights
-from filit_jax.nets import initial
-from filit_jax.nets.ops import Ops
-from filit_jax.nets.platforms import choose_ops
-from filit_jax.nets.segmenter import UNet
-from filit_jax.tensors import digest
-from filit_jax.training import devices
-from filit_jax.training.driver import open_driver
-from filit_jax.training.method import example_keys
-from filit_jax.training.options import Runtime, Workdir
-from filit_jax.training.step import loss_metrics
+from filit_jax.data.scale import Scale
+from filit_jax.data.views import spread, view_of
+from filit_jax.evaluation.features import Embedder
+from filit_jax.files import write_atomically
+from filit_jax.methods.filit.transfer import representatives
+from filit_jax.nets.inception import cell_centres, interpolation
+from filit_jax.progress import track
+from filit_jax.tensors import digest, named
 from filit_jax.training.workdir import fingerprint
 
-_CHECKPOINT_EVERY = 500
-_RATE = 4e-3
-_JITTER = 0.15
-
-
-@struct.dataclass
-class _State:
-    step: Any
-    params: dict
-    optimiser: Any
-
-
-def _optimiser(steps: int) -> optax.GradientTransformation:
-    rate = optax.warmup_cosine_decay_schedule(_RATE / 20, _RATE, steps // 20, steps)
-    return optax.adamw(rate, b2=0.99, weight_decay=0.05)
-
-
-@functools.lru_cache(maxsize=2)
-def _parallel_step(network: UNet, steps: int) -> Any:
-    def step(state: _State, batch: dict) -> tuple[_State, Any]:
-        labels = batch["labels"]
-        keys = example_keys(jax.random.key(state.step), len(labels), devices.AXIS)
-        gain, shift = _JITTER * jax.vmap(lambda k: jax.random.normal(k, (2, 1, 1, 1)), 0, 1)(keys)
-        photos = (batch["photos"] / 127.5 - 1) * jnp.exp(gain) + shift
-        # The mean of class-balanced weights, for mIoU, and of uniform ones, for accuracy.
-        weights = losses.class_balance(labels, network.classes, devices.AXIS, network.ops)
-        weights = (weights + mask_weights(labels > 0, devices.AXIS)) / 2
-
-        def loss(params: dict) -> jax.Array:
-            logits: Any = network.apply({"params": params}, photos)
-            return losses.cross_entropy(logits, labels, weights)
-
-        value, gradients = jax.lax.pmean(jax.value_and_grad(loss)(state.params), devices.AXIS)
-        updates, optimiser = _optimiser(steps).update(gradients, state.optimiser, state.params)
-        params: Any = optax.apply_updates(state.params, updates)
-        return _State(state.step + 1, params, optimiser), loss_metrics({"segmenter": value})
-
-    return jax.pmap(step, devices.AXIS, in_axes=(None, 0), out_axes=None, donate_argnums=0)
-
-
-@functools.partial(bounded_jit, static=1)
-def _labels(network: UNet, params: dict, picture: jax.Array) -> jax.Array:
-    logits: Any = network.apply({"params": params}, picture[None] / 127.5 - 1)
-    return 1 + logits[0, ..., 1:].argmax(-1)
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class TrainedSegmenter:
-    """An `evaluation.segmentation.Segmenter`. It leaves out the pairs named in `skipped`."""
-
-    network: UNet
-    params: dict
-    scale: Scale
-    protocol: dict[str, Any]
-    skipped: Collection[str] = ()
-    _placed: dict = dataclasses.field(default_factory=dict, init=False)
-
-    def _params_on_device(self) -> dict:
-        """Scoring calls this from a thread for each device, with that device as JAX's default."""
-        device = jax.config.jax_default_device  # type: ignore[attr-defined]
-        if device not in self._placed:
-            self._placed[device] = jax.device_put(self.params)
-        return self._placed[device]
-
-    def segment(self, place: str, name: str, picture: np.ndarray) -> np.ndarray | None:
-        """Maps uint8 [H, W, 3] to [H, W] classes, none of them "unlabelled"."""
-        if name in self.skipped:
-            return None
-        height, width = shape = self.scale.shape(*picture.shape[:2])
-        # Padded to a few shapes, since each new one is compiled.
-        multiple = np.lcm(2**self.network.halvings, self.scale.size // 2)
-        padding = (0, -height % multiple), (0, -width % multiple), (0, 0)
-        padded = np.pad(resize_photo(picture, shape), padding, "edge")
-        found = _labels(self.network, self._params_on_device(), padded)
-        return resize_labels(np.asarray(found)[:height, :width], picture.shape[:2])
+# Each cell is trained on about this often, up to a number of cells that takes 2 GB.
+_EPOCHS = 3
+_MOST_CELLS = 1_000_000
+_BATCH_SIZE = 512
+_RATE = 3e-3
+_DROPOUT = 0.2
 
 
 @dataclasses.dataclass(frozen=True)
 class SegmenterOptions:
     """The settings `evaluation.segmenter`."""
 
-    batch_size: int
-    size: int
+    photos: int
     steps: int
     width: int
 
 
+class Classifier(nn.Module):
+    """Maps each cell's features [..., F] to logits [..., classes]."""
+
+    width: int
+    classes: int
+
+    @nn.compact
+    def __call__(self, features: jax.Array, train: bool = False) -> jax.Array:
+        dense = functools.partial(nn.Dense, precision="highest")
+        x = nn.LayerNorm(use_bias=False, use_scale=False)(features.astype(jnp.float32))
+        x = nn.Dropout(_DROPOUT, deterministic=not train)(x)
+        return dense(self.classes)(nn.relu(dense(self.width)(x)))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _logits(classifier: Classifier, params: dict, features: jax.Array) -> Any:
+    return classifier.apply({"params": params}, features)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TrainedSegmenter:
+    """An `evaluation.segmentation.Segmenter`. It leaves out the pairs named in `skipped`."""
+
+    embedder: Embedder
+    classifier: Classifier
+    params: dict
+    protocol: dict[str, Any]
+    skipped: Collection[str] = ()
+    # A method that forgets nothing draws the same pictures after every task.
+    _seen: dict[bytes, bytes] = dataclasses.field(default_factory=dict, init=False)
+
+    def segment(self, place: str, name: str, picture: np.ndarray) -> np.ndarray | None:
+        """Maps uint8 [H, W, 3] to [H, W] classes, none of them "unlabelled"."""
+        if name in self.skipped:
+            return None
+        key = hashlib.sha256(str(picture.shape).encode() + picture.tobytes()).digest()
+        if key not in self._seen:
+            self._seen[key] = zlib.compress(self._labels(picture).tobytes())
+        return np.frombuffer(zlib.decompress(self._seen[key]), np.int32).reshape(picture.shape[:2])
+
+    def _labels(self, picture: np.ndarray) -> np.ndarray:
+        logits = np.asarray(_logits(self.classifier, self.params, self.embedder.cells(picture)))
+        # Only a class that wins some cell is interpolated, so time does not grow with the classes.
+        candidates = 1 + np.unique(logits[..., 1:].argmax(-1))
+        centres = cell_centres(len(logits)) / self.embedder.size
+        down, across = (interpolation(centres, (np.arange(n) + 0.5) / n) for n in picture.shape[:2])
+        planes = down @ np.moveaxis(logits[..., candidates], -1, 0) @ across.T
+        return candidates[planes.argmax(0)].astype(np.int32)
+
+
+def _training_cells(
+    dataset: Dataset, scale: Scale, embedder: Embedder, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the features [K, F] and the classes [K] of about `count` of the photos' cells.
+
+    A class's share of the sample follows the root of its area. That lies between equal shares,
+    which suit mIoU, and shares by area, which suit accuracy.
+    """
+    random = np.random.default_rng(0)
+    pixels = np.asarray(dataset.pixels.sum(axis=0), float).ravel()
+    areas = pixels / pixels.sum()
+    weights = 1 / np.sqrt(np.maximum(areas, 1e-9))
+    weights[0] = 0
+    cells_per_photo = weights * count / len(dataset) / max(weights @ areas, 1e-9)
+    features = []
+    classes = []
+    for pair in track("Fitting the segmenter", dataset.pairs):
+        photo, labels = view_of(pair.photo(), pair.labels(), scale)
+        cells = np.asarray(embedder.cells(photo), np.float16)
+        centres = cell_centres(len(cells)) / embedder.size
+        shown = labels[np.ix_(*((centres * side).astype(int) for side in labels.shape))]
+        kept = random.random(shown.shape) < cells_per_photo[shown] / shown.size
+        features.append(cells[kept])
+        classes.append(shown[kept])
+    return np.concatenate(features), np.concatenate(classes).astype(np.int32)
+
+
+def _fit(classifier: Classifier, features: np.ndarray, classes: np.ndarray, steps: int) -> dict:
+    rate = optax.warmup_cosine_decay_schedule(_RATE / 20, _RATE, steps // 20, steps)
+    optimiser = optax.adamw(rate, b2=0.99, weight_decay=0.05)
+
+    def loss(params: dict, x: jax.Array, y: jax.Array, key: jax.Array) -> jax.Array:
+        logits: Any = classifier.apply({"params": params}, x, train=True, rngs={"dropout": key})
+        return optax.softmax_cross_entropy_with_integer_labels(logits, y).mean()
+
+    @jax.jit
+    def step(params: Any, moments: Any, x: jax.Array, y: jax.Array, count: int) -> tuple:
+        gradients = jax.grad(loss)(params, x, y, jax.random.key(count))
+        updates, moments = optimiser.update(gradients, moments, params)
+        return optax.apply_updates(params, updates), moments
+
+    params = jax.jit(classifier.init)(jax.random.key(0), features[:1])["params"]
+    moments = optimiser.init(params)
+    random = np.random.default_rng(0)
+    for count in range(steps if len(classes) else 0):
+        batch = random.integers(len(classes), size=_BATCH_SIZE)
+        params, moments = step(params, moments, features[batch], classes[batch], count)
+    return jax.device_get(params)
+
+
 def train_segmenter(
-    dataset: Dataset, scale: Scale, options: SegmenterOptions, runtime: Runtime, folder: Path
+    dataset: Dataset, scale: Scale, embedder: Embedder, options: SegmenterOptions, folder: Path
 ) -> TrainedSegmenter:
-    """Trains in a work directory under `folder`, where it resumes any run with these settings."""
-    size = min(options.size, scale.size)
-    scale = Scale(size, scale.rule)
-    # Down to 4 x 4, or as far as the size divides.
-    halvings = max(0, min(size.bit_length() - 3, (size & -size).bit_length() - 1))
-    ops = choose_ops(runtime.precision, train=True)
-    network = UNet(options.width, halvings, len(dataset.classes), ops)
-    settings = dataclasses.asdict(options) | dataclasses.asdict(scale)
-    settings["data"] = fingerprint(dataset)
-    images = np.zeros((1, size, size, 3), np.float32)
-    params = initial.init_params(network, np.random.default_rng(0), images)
-    state = _State(np.int32(0), params, initial.zeros(_optimiser(options.steps).init, params))
-    workdir = Workdir(folder / digest({}, settings)[:12], settings, _CHECKPOINT_EVERY)
-    with (
-        open_driver(state, options.steps, options.batch_size, workdir) as driver,
-        open_views(dataset, scale) as views,
-    ):
-        crops = Crops(views, size, 0, flip_table(dataset))
-        step = _parallel_step(network, options.steps)
-        state = driver.run(step, crops, "evaluation.segmenter", runtime)
+    """Fits it to the photos as a model of `scale` sees them, unless `folder` has it already."""
+    chosen = sorted({*spread(len(dataset), options.photos), *representatives(dataset)})
+    dataset = dataset.select(chosen)
+    classifier = Classifier(options.width, len(dataset.classes))
+    facts = [dataclasses.asdict(options), dataclasses.asdict(scale), embedder.protocol]
+    path = folder / f"{digest({}, [*facts, fingerprint(dataset)])[:12]}.safetensors"
+    try:
+        params = traverse_util.unflatten_dict(safetensors.numpy.load_file(path), sep="/")
+    except (FileNotFoundError, safetensors.SafetensorError):
+        count = min(options.steps * _BATCH_SIZE // _EPOCHS, _MOST_CELLS)
+        features, classes = _training_cells(dataset, scale, embedder, count)
+        params = _fit(classifier, features, classes, options.steps)
+        write_atomically(path, safetensors.numpy.save(named(params)))
     protocol = {
-        "network": "a U-Net trained on real training photos",
-        "sha256": digest(state.params),
-        "photos": len({pair.checksum for pair in dataset.pairs}),
+        "network": "a classifier of Inception's features, fitted to real training photos",
+        "sha256": digest(params),
         **dataclasses.asdict(options),
-        "size": size,
+        "photos": len(dataset),
     }
-    return TrainedSegmenter(network.clone(ops=Ops()), state.params, scale, protocol)
+    return TrainedSegmenter(embedder, classifier, params, protocol)

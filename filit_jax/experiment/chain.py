@@ -14,10 +14,11 @@ from ml_collections import ConfigDict
 
 from filit_jax import buckets
 from filit_jax.api import settings
-from filit_jax.data.dataset import Dataset, joined
+from filit_jax.data.dataset import Dataset
 from filit_jax.data.scale import Scale
 from filit_jax.experiment.methods import FILIT, method_of, plan_of
-from filit_jax.experiment.stages import Stage, classes_after
+from filit_jax.experiment.search import RateSearch, with_rates_times
+from filit_jax.experiment.stages import Stage, all_training_photos, classes_after
 from filit_jax.experiment.variants import MAIN, Variant
 from filit_jax.files import write_json
 from filit_jax.locks import require_locks
@@ -48,11 +49,17 @@ class Link:
 
 
 class Chain:
-    """The `links` of a variant in a work directory."""
+    """The `links` of a variant in a work directory. Without a `search`, the rates are as set."""
 
     def __init__(
-        self, variant: Variant, config: ConfigDict, stages: list[Stage], workdir: Path
+        self,
+        variant: Variant,
+        config: ConfigDict,
+        stages: list[Stage],
+        workdir: Path,
+        search: RateSearch | None = None,
     ) -> None:
+        self._search = search
         self.variant = variant
         self._config = config
         self._stages = stages
@@ -60,10 +67,10 @@ class Chain:
         def path(folder: str, stem: str) -> Path:
             return workdir / "models" / ("" if folder == MAIN else folder) / f"{stem}.safetensors"
 
-        owner = MAIN if variant.shares_base else variant.name
+        owner = variant.base_folder
         last = len(stages) - 1
         if variant.joint:
-            data = joined([stage.train for stage in stages], classes_after(stages)[-1])
+            data = all_training_photos(stages)
             stem = f"joint{last:02d}"
             self.links = [Link(last, data, path(owner, stem), workdir / "jobs" / f"{owner}-{stem}")]
             return
@@ -86,29 +93,47 @@ class Chain:
             schedule = settings.schedule_of(config, "train" if link.job else "learn")
             yield link, schedule.step_count(len(link.data)), size
 
-    def _pretrain(self, dataset: Dataset, folder: Path) -> Model:
-        # On a CPU each compiled step holds thousands of the 65,530 memory maps that Linux allows a
-        # process, and a new base seldom uses an earlier one's.
-        jax.clear_caches()
+    @property
+    def _base_system(self) -> str:
+        """A variant that shares FILIT's base trains it as FILIT does."""
+        return FILIT if self.variant.shares_base else self.variant.system
+
+    def _base_factor(self) -> float:
+        return self._search.base_factor(self._base_system) if self._search else 1
+
+    def task_factor(self) -> float:
+        """Returns what its tasks' rates are multiplied by. Every process calls it."""
+        return self._search.task_factor(self.variant.system, self.base) if self._search else 1
+
+    def base(self) -> Model:
+        """Reads the trained base. Every process calls it."""
+        devices.wait_for_all()
+        return self._fetch(self.links[0], None)
+
+    def _pretrain(self, dataset: Dataset, folder: Path, factor: float) -> Model:
         config = self.variant.config(self._config)
-        # A variant that shares FILIT's base trains it as FILIT does.
-        system = FILIT if self.variant.shares_base else self.variant.system
-        plan = plan_of(system, config)
+        system = self._base_system
+        plan = with_rates_times(plan_of(system, config), factor)
         model = initial_model(plan.method, dataset, Scale(**config.scale), config.seed)
         facts = {"VGG's hash": model.perceptual.sha256, **config.baselines.get(system, {})}
         return pretrain(plan, model, dataset, settings.workdir_of(folder, dataset, config, facts))
 
     def _make(self, link: Link, previous: Model | None) -> Model:
         what = "training" if link.job else f"task {link.stage}, {self._stages[link.stage].name},"
+        if link.job:
+            # On a CPU each compiled step holds thousands of the 65,530 memory maps that Linux
+            # allows a process, and a new base seldom uses an earlier one's.
+            jax.clear_caches()
+        factor = self._base_factor() if link.job else self.task_factor()
         logger.info("%s: %s on %d photos.", self.variant.folder, what, len(link.data))
         start = time.monotonic()
         if link.job:
-            model = self._pretrain(link.data, link.job)
+            model = self._pretrain(link.data, link.job, factor)
         else:
             assert previous is not None
             config = self.variant.config(self._config, task=True)
             plan = plan_of(self.variant.system, config, previous)
-            model = learn_task(plan, previous, link.data)
+            model = learn_task(with_rates_times(plan, factor), previous, link.data)
         if devices.is_writer():
             require_locks()
             write_json(link.path.with_suffix(".json"), {"seconds": time.monotonic() - start})

@@ -10,18 +10,20 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from filit_jax import buckets
-from filit_jax.api.evaluation import make_evaluator, make_segmenter
+from filit_jax.api.evaluation import make_evaluator, with_segmenter
 from filit_jax.config import validate
 from filit_jax.data.classes import rows_by_name
-from filit_jax.data.dataset import Dataset, joined
 from filit_jax.data.scale import Scale
 from filit_jax.data.scenes import write_scenes
+from filit_jax.evaluation.evaluator import Evaluator
 from filit_jax.experiment import records
 from filit_jax.experiment.chain import Chain
 from filit_jax.experiment.recall import Recall, check_recall
 from filit_jax.experiment.report.tables import Table
 from filit_jax.experiment.scoring import Scorebook
-from filit_jax.experiment.stages import Stage, classes_after, plan_stages
+from filit_jax.experiment.search import RateSearch
+from filit_jax.experiment.stages import Stage, all_training_photos, classes_after, plan_stages
+from filit_jax.experiment.transfer_curves import measure_curves
 from filit_jax.experiment.variants import MAIN, choose_variants
 from filit_jax.files import temporary_cache, write_json
 from filit_jax.training import devices
@@ -94,13 +96,6 @@ def _plan(config: ConfigDict, workdir: Path, location: str, force: bool) -> Tabl
     return Table(f"{len(planned)} models in {location}", columns, rows)
 
 
-def _segmenter_photos(stages: list[Stage]) -> Dataset:
-    """All the real training photos, with the shots repeated until they are about a third."""
-    base, *shots = (stage.train for stage in stages)
-    repeats = max(1, len(base) // max(1, 2 * sum(map(len, shots))))
-    return joined([base, *shots * repeats], classes_after(stages)[-1])
-
-
 def run(config: ConfigDict, workdir: str | Path, force: bool = False) -> Results | None:
     """Runs the experiment in `workdir`, from wherever it stopped. Only the writer gets results.
 
@@ -127,17 +122,23 @@ def _run(config: ConfigDict, workdir: Path, force: bool) -> Results:
             records.record(settings, stages, workdir)
             buckets.commit()
         devices.wait_for_all()
-        scorebook = _scorebook(config, stages, workdir) if config.evaluation.enabled else None
+        # Only the writer scores. It gets ready before any training, in case Inception is missing.
+        evaluator = _evaluator(config, stages) if writer and config.evaluation.enabled else None
+        search = RateSearch(config, stages, workdir, evaluator)
+        scorebook = _scorebook(evaluator, config, stages, workdir) if evaluator else None
 
         recall = None
         report = None
-        chains = [Chain(variant, config, stages, workdir) for variant in variants]
+        chains = [Chain(variant, config, stages, workdir, search) for variant in variants]
         for done, chain in enumerate(chains, 1):
             devices.wait_for_all()
             chain.complete()
             if writer and chain.variant.folder == MAIN:
                 recall = check_recall(chain, stages, config, workdir / "sheet.png")
                 write_json(workdir / "results.json", dataclasses.asdict(recall))
+            if chain.variant.folder == MAIN and config.experiment.transfer_curves and stages[1:]:
+                devices.wait_for_all()
+                measure_curves(chain, stages[1:], config, scorebook)
             if scorebook:
                 # Imported here because the demo makes no report, and Matplotlib is slow to load.
                 from filit_jax.experiment.report.page import write_report
@@ -149,22 +150,17 @@ def _run(config: ConfigDict, workdir: Path, force: bool) -> Results:
         return Results(recall, report)
 
 
-def _scorebook(config: ConfigDict, stages: list[Stage], workdir: Path) -> Scorebook | None:
-    """Trains the segmenter, in every process. Only the writer scores, and gets the scorebook."""
-    section = config.evaluation
-    scale = Scale(**config.scale)
-    photos = _segmenter_photos(stages)
-    evaluator = None
-    if devices.is_writer():  # Before any training, in case Inception cannot be had.
-        new = rows_by_name(photos.classes, stages[0].train.classes) < 0
-        evaluator = make_evaluator(config, scale, photos.classes, new)
-    elif section.predictions:
-        return None
-    segmenter = make_segmenter(photos, scale, config, workdir / "segmenter")
-    if not evaluator:
-        return None
-    export = workdir / "export" if section.export else None
-    evaluator = dataclasses.replace(
-        evaluator, segmenter=segmenter, export=export, cache=workdir / "features.sqlite"
-    )
+def _evaluator(config: ConfigDict, stages: list[Stage]) -> Evaluator:
+    classes = classes_after(stages)[-1]
+    new = rows_by_name(classes, stages[0].train.classes) < 0
+    return make_evaluator(config, Scale(**config.scale), classes, new)
+
+
+def _scorebook(
+    evaluator: Evaluator, config: ConfigDict, stages: list[Stage], workdir: Path
+) -> Scorebook:
+    photos = all_training_photos(stages)
+    evaluator = with_segmenter(evaluator, photos, config, workdir / "segmenter")
+    export = workdir / "export" if config.evaluation.export else None
+    evaluator = dataclasses.replace(evaluator, export=export, cache=workdir / "features.sqlite")
     return Scorebook(evaluator, stages, config, workdir)

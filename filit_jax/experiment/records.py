@@ -29,6 +29,7 @@ _FREE = (
 )
 _ENTRIES = (
     *("settings.json", "split.json", "results.json", "sheet.png", "report.json", "report.html"),
+    "search.json",
     *("base", "jobs", "segmenter", "scores", "features.sqlite", "export/pictures", "export/maps"),
     *(
         f"models/**/{stem}.{suffix}"

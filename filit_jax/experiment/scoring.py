@@ -1,5 +1,6 @@
 """Scoring a variant after each of its stages. Each such point is computed once and kept."""
 
+import functools
 import hashlib
 import itertools
 import logging
@@ -13,10 +14,12 @@ from ml_collections import ConfigDict
 from filit_jax import buckets
 from filit_jax.data.classes import rows_by_name
 from filit_jax.evaluation.evaluator import Evaluator
+from filit_jax.evaluation.flat_paint import FlatPaint
 from filit_jax.evaluation.observation import (
     Observation,
     Part,
     Scores,
+    ceiling,
     distances,
     forgetting,
     pooled,
@@ -24,7 +27,7 @@ from filit_jax.evaluation.observation import (
     segmentation_scores,
 )
 from filit_jax.experiment.chain import Chain
-from filit_jax.experiment.stages import Stage, classes_after
+from filit_jax.experiment.stages import Stage, all_training_photos, classes_after
 from filit_jax.files import read_json_object, write_atomically, write_json
 from filit_jax.model.model import Model
 from filit_jax.tensors import digest, named
@@ -64,18 +67,30 @@ class Scorebook:
         }
         tests = [[pair.checksum for pair in stage.test.pairs] for stage in stages]
         facts = [self.protocol, tests, self._every, config.tasks.pictures, bool(evaluator.export)]
-        self._folder = workdir / "scores" / digest({}, facts)[:12]
+        self.folder = workdir / "scores" / digest({}, facts)[:12]
         self._real = [
             evaluator.observe(stage.test, None, f"real/{number:02d}")
             for number, stage in enumerate(stages)
         ]
 
-    def ceiling(self) -> Scores:
-        """Returns the segmenter's scores on the real photos."""
-        return self.evaluator.ceiling(pooled([self._real[n] for n in self.headline]))
+    @functools.cached_property
+    def references(self) -> dict[str, Scores]:
+        """The scores of the real photos, as "ceiling", and of "flat_paint"."""
+        evaluator = self.evaluator
+        paint = FlatPaint.of(all_training_photos(self._stages), evaluator.scale)
+        # An outside segmenter is given the exported pictures, so these are exported too.
+        flat = [
+            evaluator.observe(self._stages[number].test, paint, f"flat/{number:02d}")
+            for number in self.headline
+        ]
+        real = pooled([self._real[number] for number in self.headline])
+        return {
+            "ceiling": ceiling(real, evaluator.new),
+            "flat_paint": score(real, pooled(flat), evaluator.new),
+        }
 
     def _path(self, chain: Chain, stage: int, suffix: str) -> Path:
-        return self._folder / chain.variant.folder / f"{stage:02d}{suffix}"
+        return self.folder / chain.variant.folder / f"{stage:02d}{suffix}"
 
     def _observe(
         self, chain: Chain, after: int, model: Model, stage: int, thorough: bool

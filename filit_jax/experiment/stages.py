@@ -8,7 +8,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from filit_jax.buckets import is_bucket, local_copy
-from filit_jax.data.dataset import Dataset
+from filit_jax.data.dataset import Dataset, joined
 from filit_jax.data.scale import Scale
 from filit_jax.data.tasks import split_tasks
 from filit_jax.data.views import View, spread, view_of
@@ -40,6 +40,11 @@ def classes_after(stages: Sequence[Stage]) -> list[list[str]]:
     for stage in stages[1:]:
         known.append(known[-1] + new_classes(known[-1], stage.train))
     return known
+
+
+def all_training_photos(stages: Sequence[Stage]) -> Dataset:
+    """Returns the base's training photos and all the shots, with all the classes."""
+    return joined([stage.train for stage in stages], classes_after(stages)[-1])
 
 
 def _data_at(root: str, name: str) -> Path:

@@ -28,6 +28,7 @@ class Variant:
       settings: its changes to the config.
       shots: if not 0, it is given only this many of each task's.
       repeat: what is added to the seed of its tasks. Its base stays the same.
+      base_repeat: what is added to the seed of its base and of its tasks.
     """
 
     name: str
@@ -39,11 +40,20 @@ class Variant:
     settings: tuple[str, ...] = ()
     shots: int = 0
     repeat: int = 0
+    base_repeat: int = 0
 
     @property
     def folder(self) -> str:
         """Its name in the work directory."""
-        return f"{self.name}-seed{self.repeat}" if self.repeat else self.name
+        return self._with_base_seed(self.name) + (f"-seed{self.repeat}" if self.repeat else "")
+
+    @property
+    def base_folder(self) -> str:
+        """The `folder` of the variant whose base it starts from."""
+        return self._with_base_seed(MAIN if self.shares_base else self.name)
+
+    def _with_base_seed(self, name: str) -> str:
+        return f"{name}-base{self.base_repeat}" if self.base_repeat else name
 
     @property
     def stores_packs(self) -> bool:
@@ -52,7 +62,7 @@ class Variant:
 
     def config(self, config: ConfigDict, task: bool = False) -> ConfigDict:
         """Returns the settings of its base or of its tasks."""
-        seed = config.seed + self.repeat if task else config.seed
+        seed = config.seed + self.base_repeat + (self.repeat if task else 0)
         return override(config, [*self.settings, f"seed={seed}"])
 
 
@@ -113,6 +123,8 @@ def _names(entries: tuple) -> list[str]:
 def choose_variants(config: ConfigDict) -> list[Variant]:
     """Returns the config's variants in its order, each followed by any repeats of it."""
     repeated = [_named(name, config) for name in _names(config.experiment.repeated)]
+    rebased = [_named(name, config) for name in _names(config.experiment.new_bases)]
+    further_seeds = range(1, config.experiment.seeds)
     chosen = []
     for variant in (_named(name, config) for name in _names(config.experiment.variants)):
         if variant.name in _FILIT_ONLY and config.generator.kind != "filit":
@@ -122,8 +134,11 @@ def choose_variants(config: ConfigDict) -> list[Variant]:
         method_of(variant.system, variant.config(config))  # It refuses sizes that cannot work.
         if variant in repeated and variant.joint:
             raise FilitError(f"experiment.repeated: {variant.name} has no tasks to repeat.")
-        repeats = range(1, config.experiment.seeds if variant in repeated else 0)
-        chosen += [variant, *(dataclasses.replace(variant, repeat=n) for n in repeats)]
+        chosen.append(variant)
+        if variant in repeated:
+            chosen += [dataclasses.replace(variant, repeat=n) for n in further_seeds]
+        if variant in rebased:
+            chosen += [dataclasses.replace(variant, base_repeat=n) for n in further_seeds]
     if not chosen:
         raise FilitError("experiment.variants names nothing to train.")
     return chosen

@@ -5,7 +5,10 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
+
+from filit_jax.nets.ops import Ops
 
 FEATURES = 2048
 SMALLEST_SIDE = 75
@@ -76,19 +79,46 @@ def _block_8(unit: Unit, x: jax.Array, pool: Pool) -> list[jax.Array]:
     ]
 
 
+def cell_centres(count: int, stride: int = 8) -> np.ndarray:
+    """Returns where the cells of a feature map lie, in input pixels. `stride` is 8 or 16.
+
+    Many layers have no padding, so the first cell is well inside the picture.
+    """
+    return stride * np.arange(count) + stride + 5.5
+
+
+def interpolation(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Returns float32 [T, S], which interpolates values at `sources` linearly to `targets`."""
+    columns = [np.interp(targets, sources, values) for values in np.eye(len(sources))]
+    return np.stack(columns, axis=1).astype(np.float32)
+
+
+def _side_by_side(fine: jax.Array, coarse: jax.Array) -> jax.Array:
+    """Joins square feature maps of strides 8 and 16, at the cells of the finer."""
+    weights = interpolation(cell_centres(coarse.shape[1], 16), cell_centres(fine.shape[1]))
+    enlarged = jnp.einsum("yh,bhwc,xw->byxc", weights, coarse, weights, precision="highest")
+    return jnp.concatenate([fine, enlarged], -1)
+
+
 class Inception(nn.Module):
     """The network, without its classifier.
 
     Attributes:
       fid: pool as the 2015 TensorFlow graph does: averages leave the padding out, and the last
         block takes a maximum instead.
+      ops: float32 forms, for its 3x3 convolutions.
     """
 
     fid: bool
+    ops: Ops = Ops()
 
     @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
-        """Maps [B, H, W, 3] in [-1, 1], with sides of 75 or more, to [B, 2048]."""
+    def __call__(self, x: jax.Array, by_cell: bool = False) -> jax.Array:
+        """Maps [B, H, W, 3] in [-1, 1], with sides of 75 or more, to [B, 2048].
+
+        With `by_cell`, it maps squares to [B, h, w, 1056] instead: the features of two middle
+        layers at each of `cell_centres`.
+        """
 
         def unit(
             block: str,
@@ -99,9 +129,21 @@ class Inception(nn.Module):
             stride: int = 1,
             padded: bool = True,
         ) -> jax.Array:
-            padding = "SAME" if padded and stride == 1 else "VALID"
-            # An accelerator's default precision would make scores depend on the machine.
-            conv = nn.Conv(width, shape, stride, padding, precision="highest", name=block + name)
+            padded = padded and stride == 1
+
+            def by_ops(x: jax.Array, kernel: jax.Array, *_: object, **__: object) -> jax.Array:
+                return self.ops.convolve(x, kernel, int(padded), stride)
+
+            conv = nn.Conv(
+                width,
+                shape,
+                stride,
+                "SAME" if padded else "VALID",
+                # An accelerator's default precision would make scores depend on the machine.
+                precision="highest",
+                conv_general_dilated=by_ops if shape == (3, 3) else None,
+                name=block + name,
+            )
             return nn.relu(conv(x))
 
         def mixed(name: str, block: Callable, x: jax.Array, *arguments: object) -> jax.Array:
@@ -117,9 +159,12 @@ class Inception(nn.Module):
         x = _max_pool(unit("Conv2d_", x, "4a_3x3", 192, (3, 3), padded=False))
         for name, pooled in (("5b", 32), ("5c", 64), ("5d", 64)):
             x = mixed(name, _block_35, x, average, pooled)
+        fine = x
         x = mixed("6a", _reduce_35, x)
         for name, width in (("6b", 128), ("6c", 160), ("6d", 160), ("6e", 192)):
             x = mixed(name, _block_17, x, average, width)
+        if by_cell:
+            return _side_by_side(fine, x)
         x = mixed("7b", _block_8, mixed("7a", _reduce_17, x), average)
         last = functools.partial(nn.max_pool, **window) if self.fid else average
         return mixed("7c", _block_8, x, last).mean((1, 2))

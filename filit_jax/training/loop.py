@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from filit_jax.errors import FilitError, Interrupted
+from filit_jax.errors import Diverged, FilitError, Interrupted
 from filit_jax.progress import ProgressBar
 from filit_jax.training import devices
 
@@ -66,8 +66,8 @@ def _explained_memory_errors(section: str) -> Iterator[None]:
         raise
 
 
-def _diverged(what: str, step: int, section: str) -> FilitError:
-    return FilitError(
+def _diverged(what: str, step: int, section: str) -> Diverged:
+    return Diverged(
         f"{what} not finite at step {step}, so training stopped. Nothing saved was overwritten.\n"
         f"Try a lower {section}.g_rate and {section}.d_rate."
     )
@@ -112,7 +112,8 @@ def run(
 
     Raises:
       Interrupted: after a signal, once the callbacks for it have run.
-      FilitError: if a loss or a weight is not finite, or memory runs out.
+      Diverged: if a loss or a weight is not finite.
+      FilitError: if memory runs out.
     """
 
     def is_due(every: int) -> bool:

@@ -16,12 +16,12 @@ from filit_jax.errors import FilitError
 from filit_jax.evaluation import features
 from filit_jax.evaluation.evaluator import Evaluator
 from filit_jax.evaluation.features import Embedder
-from filit_jax.evaluation.observation import score
+from filit_jax.evaluation.flat_paint import FlatPaint
+from filit_jax.evaluation.observation import ceiling, score
 from filit_jax.evaluation.segmentation import confusion_counts
 from filit_jax.evaluation.segmenter import SegmenterOptions, train_segmenter
 from filit_jax.model import sampler
 from filit_jax.sheets import save_png
-from filit_jax.training.options import Runtime
 from tests import tiny
 
 
@@ -85,17 +85,36 @@ def test_distances_worsen_as_real_photos_are_blurred_or_shuffled(real_data, real
     assert shuffled["new"]["scene_frechet"] > 1
 
 
-def test_segmentation_scores_worsen_as_photos_are_blurred_or_shuffled(scored, tmp_path):
-    data, scale = tiny.blocks(count=6, seed=1), Scale(16, "shorter")
-    options = SegmenterOptions(**scored.evaluation.segmenter)
-    segmenter = train_segmenter(tiny.blocks(), scale, options, Runtime(), tmp_path)
-    embedder = Embedder(scored.evaluation.inception, 75)
-    evaluator = Evaluator(embedder, segmenter, scale, data.classes, np.arange(4) == 3, crops=1)
-    same, soft, softer, shuffled = damaged_scores(evaluator, data, 2)
-    for scope, key in (("all", "miou"), ("all", "accuracy"), ("new", "miou")):
-        assert same[scope][key] > 90
-        assert same[scope][key] > soft[scope][key] > softer[scope][key]
-        assert shuffled[scope][key] < 80
+def test_the_segmenter_knows_real_photos_better_than_blurred_shuffled_or_flat_ones(
+    real_data, real_inception, tmp_path
+):
+    photos = filit_jax.read_dataset(real_data / "streets")
+    data = filit_jax.read_dataset(real_data / "streets", part="test").select(range(0, 112, 14))
+    scale, embedder = Scale(64, "shorter"), Embedder("", 75)
+    options = SegmenterOptions(photos=20, steps=150, width=64)
+    segmenter = train_segmenter(
+        photos.select(range(0, 460, 23)), scale, embedder, options, tmp_path
+    )
+    new = np.isin(data.classes, ["car"])
+    evaluator = Evaluator(embedder, segmenter, scale, data.classes, new, crops=1)
+    same, soft, softer, shuffled = damaged_scores(evaluator, data, 1)
+    paint = FlatPaint.of(data, scale)
+    flat = ceiling(evaluator.observe(data, paint, "flat"), new)
+    for key in ("miou", "accuracy"):
+        assert same["all"][key] > soft["all"][key] > softer["all"][key]
+        assert same["all"][key] > max(shuffled["all"][key], flat["all"][key])
+    assert same["all"]["accuracy"] > 55
+
+    (stored,) = tmp_path.iterdir()
+    stored.write_bytes(b"cut")
+    again = train_segmenter(photos.select(range(0, 460, 23)), scale, embedder, options, tmp_path)
+    assert again.protocol == segmenter.protocol
+
+
+def test_flat_paint_has_each_classs_mean_colour():
+    data = tiny.blocks()
+    picture = FlatPaint.of(data, Scale(16, "shorter")).generate(np.array([[1, 3]]))
+    np.testing.assert_allclose(picture[0] - 2, [tiny.COLOURS["sky"], tiny.COLOURS["brick"]], atol=1)
 
 
 def test_a_long_scoring_says_how_far_it_is(scored, monkeypatch):
@@ -154,7 +173,7 @@ def test_evaluate_scores_a_model_with_our_segmenter_or_an_outside_one(base_file,
     assert f"FID-tv75 \N{DOWNWARDS ARROW} {scores['all']['frechet']:.1f}" in " ".join(
         output.split()
     )
-    assert scores["ceiling"]["all"]["miou"] > max(90, scores["all"]["miou"])
+    assert scores["ceiling"]["all"]["miou"] > max(50, scores["all"]["miou"])
     assert list(scores["forgetting"]["all"].values()) == [0, 0, 0, 0, 4]
     assert (scores["protocol"]["test_photos"], scores["protocol"]["segmenter"]["photos"]) == (4, 6)
 
@@ -167,7 +186,7 @@ def test_evaluate_scores_a_model_with_our_segmenter_or_an_outside_one(base_file,
     (answers / "classes.txt").write_text("9 unlabelled\n8 Sky\n7 grass\n6 brick\n")
     tiny.filit(*command, f"--set=evaluation.predictions={answers}")
     scores, pixels = json.loads((tmp_path / "scores.json").read_text()), test.pixels.sum(axis=0)
-    assert scores["ceiling"]["all"] == {"miou": 100, "accuracy": 100}
+    assert scores["ceiling"]["all"]["miou"] == scores["ceiling"]["all"]["accuracy"] == 100
     assert scores["all"]["accuracy"] == pytest.approx(100 * pixels[1] / pixels[1:].sum())
     shutil.rmtree(answers / "drawn")
     errors = tiny.filit(*command, f"--set=evaluation.predictions={answers}", status=1).stderr

@@ -2,6 +2,7 @@ import hashlib
 import sys
 from unittest import mock
 
+import jax
 import numpy as np
 import pytest
 import safetensors.torch
@@ -10,6 +11,7 @@ import torch
 from filit_jax.errors import FilitError
 from filit_jax.evaluation import features
 from filit_jax.evaluation.features import Embedder
+from filit_jax.nets.inception import Inception, cell_centres
 from filit_jax.weights import inception
 from tests import tiny
 from tools.convert_inception import convert
@@ -62,3 +64,24 @@ def test_the_fid_variant_equals_pytorch_fid_and_only_the_published_file_is_fid(t
 def test_other_weights_are_refused(tmp_path):
     with pytest.raises(FilitError, match="not a safetensors file of Inception"):
         Embedder(str(tiny.write_vgg(tmp_path / "vgg.safetensors", "vgg16", 1)), 299)
+
+
+def test_a_cell_lies_at_the_centre_of_what_it_sees():
+    # With equal positive weights, a pixel's influence is symmetric about the cell's centre.
+    params = {
+        name: {
+            "kernel": np.full(shape, 1 / np.prod(shape[:3]), "f"),
+            "bias": np.zeros(shape[3], "f"),
+        }
+        for name, shape in inception.kernel_shapes().items()
+    }
+    dots = np.zeros((2, 139, 139, 3), np.float32)
+    centres = cell_centres(15)
+    for dot, cell in zip(dots, (7, 6), strict=True):
+        dot[int(centres[cell]), int(centres[7])] = 1
+    cells = np.asarray(jax.jit(lambda x: Inception(False).apply({"params": params}, x, True))(dots))
+    assert cells.shape == (2, 15, 15, 1056)
+    for channel in (0, -1):
+        centred = cells[0, ..., channel]
+        np.testing.assert_allclose(centred, centred[::-1, ::-1], atol=1e-4 * centred.max())
+    assert np.unravel_index(cells[1, ..., 0].argmax(), (15, 15)) == (6, 7)

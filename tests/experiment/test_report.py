@@ -9,12 +9,14 @@ import pytest
 import filit_jax
 from filit_jax.config import override
 from filit_jax.data.dataset import joined
-from filit_jax.errors import FilitError
+from filit_jax.errors import Diverged, FilitError
 from filit_jax.experiment import protocol
 from filit_jax.experiment.chain import Chain
+from filit_jax.experiment.search import RateSearch
 from filit_jax.experiment.stages import plan_stages
 from filit_jax.experiment.variants import choose_variants
 from filit_jax.files import read_json_object
+from filit_jax.training.task import learn_task
 from tests import tiny
 
 NAME = "<b>snow"
@@ -78,8 +80,10 @@ def test_an_experiment_is_scored_reported_and_resumed(scored, tmp_path, caplog, 
     assert first != second
     table = next(t for t in report["tables"] if t["title"].endswith("S2): the new classes alone"))
     assert table["rows"][0][3] == f"{(first + second) / 2:.1f} ± {abs(first - second) / 2**0.5:.1f}"
-    table = report["tables"][0]
-    assert table["rows"][table["quoted"][0]][:4] == ["FILIT, the paper's", "23.2", "49.6", "77.1"]
+    table = report["tables"][1]
+    theirs = table["rows"][table["quoted"][0]]
+    assert [theirs[0], *theirs[3:7]] == ["FILIT, the paper's", "77.1", "80.7", "23.2", "49.6"]
+    assert [row[0] for row in report["tables"][0]["rows"][-2:]] == ["Flat paint", "Real photos"]
 
     page = results.report.read_text()
     assert all(f"Fig. {figure})" in page for figure in ("S4", "S8", "S9", "S10"))
@@ -108,6 +112,59 @@ def test_an_experiment_is_scored_reported_and_resumed(scored, tmp_path, caplog, 
     assert (second.name, results.report.read_bytes()) == ("report-2.html", full)
     (run,) = json.loads(second.with_suffix(".json").read_text())["variants"]["filit"]["runs"]
     assert list(run["points"][-1]["forgetting"]["all"].values()) == [0, 0, 0, 0, 4]
+
+
+def test_rates_are_searched_for_and_luck_and_transfer_are_measured(scored, tmp_path, monkeypatch):
+    parts = [tiny.blocks(thing, 14, seed=n) for n, thing in enumerate(("brick", "snow"))]
+    data = joined(parts, [*parts[0].classes, "snow"])
+    photos, maps = zip(*((pair.photo(), pair.labels()) for pair in data.pairs), strict=True)
+    tiny.write(data.from_arrays(data.classes, photos, maps), tmp_path / "things")
+    settings = (
+        *(f"data.root={tmp_path}", "data.base=things", "tasks.classes='snow'", "tasks.shots=8"),
+        *("tasks.base_test=4", "tasks.pictures=1", "train.steps=4", "learn.steps=12"),
+        *("search.factors=(1,1e9)", "search.steps=3", "search.photos=4", "experiment.seeds=2"),
+        *("experiment.variants='filit,no-transfer'", "experiment.new_bases='filit,no-transfer'"),
+        *("experiment.transfer_curves=true", "evaluation.segmenter.steps=0"),
+    )
+    config, work = override(scored, settings), tmp_path / "work"
+    searched = set()
+    kid = RateSearch._kid
+
+    def noting_the_photos(search, model, validation):
+        searched.update(pair.name for pair in validation.pairs)
+        return kid(search, model, validation)
+
+    def diverging(plan, *arguments):
+        if plan.schedule.g_rate > 1:
+            raise Diverged
+        return learn_task(plan, *arguments)
+
+    monkeypatch.setattr(RateSearch, "_kid", noting_the_photos)
+    monkeypatch.setattr("filit_jax.experiment.search.learn_task", diverging)
+    page = protocol.run(config, work).report.read_text()
+    report = json.loads((work / "report.json").read_text())
+    stages = json.loads((work / "split.json").read_text())["stages"]
+    assert len(searched) == 8 and searched <= {name for s in stages for name in s["train"]}
+    assert list(report["search"]) == ["filit base", "filit tasks"]
+    assert report["tables"][-1]["rows"][1][2:] == ["diverged", "1"]
+
+    bases = sorted(work.glob("models/**/base.safetensors"))
+    assert [path.parent.name for path in bases] == ["models", "filit-base1"]
+    assert len({filit_jax.load(path).base_hash for path in bases}) == 2
+    assert [run["base_seed"] for run in report["variants"]["no-transfer"]["runs"]] == [0, 1]
+    assert [row[0] for row in report["tables"][1]["rows"]] == ["Transfer helps"]
+
+    slow, _, ours, without = (curve["points"] for curve in report["transfer"].values())
+    assert [point["step"] for point in ours] == [0, 10, 12]
+    assert slow[0] == ours[0] != without[0] and slow[-1] != ours[-1]
+    assert (
+        ours[-1]["kid"]
+        == report["variants"]["filit"]["runs"][0]["points"][-1]["tasks"]["new"]["kid"]
+    )
+    assert "with and without transfer" in page
+
+    monkeypatch.setattr("filit_jax.training.trainer.Trainer.step", None)  # Nothing is left to do.
+    assert protocol.run(config, work).report.read_text() == page
 
 
 def test_fewer_shots_are_a_subset_of_more_and_the_oracle_gets_them_all(tmp_path):

@@ -18,21 +18,37 @@ from filit_jax.experiment.chain import Chain
 from filit_jax.experiment.methods import width_of
 from filit_jax.experiment.report import galleries, plots, tables
 from filit_jax.experiment.scoring import Scorebook
+from filit_jax.experiment.search import TRIALS
 from filit_jax.experiment.stages import Stage
+from filit_jax.experiment.transfer_curves import CURVES
 from filit_jax.files import read_json_object, write_atomically, write_json
 from filit_jax.sheets import encode_png
 
 
 def _numbers(
-    scorebook: Scorebook, chains: list[Chain], stages: list[Stage], config: ConfigDict
+    scorebook: Scorebook,
+    chains: list[Chain],
+    stages: list[Stage],
+    config: ConfigDict,
+    workdir: Path,
 ) -> dict[str, Any]:
     variants: dict[str, Any] = {}
     for chain in chains:
         variant = chain.variant
         width = width_of(variant.system, variant.config(config))
-        about = {"title": variant.title, "tables": variant.tables, "width": width, "runs": []}
+        about = {
+            "title": variant.title,
+            "tables": variant.tables,
+            "width": width,
+            "shares_base": variant.shares_base,
+            "runs": [],
+        }
         points = [{k: v for k, v in p.items() if k != "protocol"} for p in scorebook.points(chain)]
-        run = {"seed": config.seed + variant.repeat, "points": points}
+        run = {
+            "seed": variant.config(config, task=True).seed,
+            "base_seed": variant.config(config).seed,
+            "points": points,
+        }
         variants.setdefault(variant.name, about)["runs"].append(run)
     return {
         "software": f"filit_jax {filit_jax.__version__}, jax {jax.__version__}",
@@ -43,7 +59,9 @@ def _numbers(
         "protocol": scorebook.protocol,
         "stages": [{"name": s.name, "train": len(s.train), "test": len(s.test)} for s in stages],
         "apart": list(scorebook.apart),
-        "ceiling": scorebook.ceiling(),
+        **scorebook.references,
+        "search": read_json_object(workdir / TRIALS),
+        "transfer": read_json_object(scorebook.folder / CURVES),
         "variants": variants,
     }
 
@@ -83,7 +101,7 @@ def write_report(
 
     While variants are `to_come`, an earlier report that has more runs is left as it is.
     """
-    report = _numbers(scorebook, chains, stages, config)
+    report = _numbers(scorebook, chains, stages, config, workdir)
     path = _report_path(report, {chain.variant.name for chain in (*chains, *to_come)}, workdir)
     earlier = read_json_object(path).get("variants", {})
     if to_come and sum(len(variant["runs"]) for variant in earlier.values()) > len(chains):
@@ -103,6 +121,8 @@ def write_report(
         tables=shown,
         pooled_maps=sum(len(stages[number].test) for number in scorebook.headline),
         plots=[svg for table in ("S2", "S5") if (svg := plots.plot(report, table))],
+        transfer_plot=plots.transfer_plot(report),
+        no_evidence=tables.no_evidence(report),
         galleries=[sheet for sheet in sheets if sheet.rows],
         protocol=flatten(report["protocol"]),
     )

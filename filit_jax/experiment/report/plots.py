@@ -1,4 +1,4 @@
-"""Scores against the number of tasks learned."""
+"""Scores against the number of tasks learned, and against the steps of a task."""
 
 import io
 
@@ -25,11 +25,11 @@ def plot(report: dict, table: str) -> bytes | None:
     ]
     if not is_worth_showing(table, len(variants)):
         return None
-    frechet = report["protocol"]["names"]["frechet"]
+    kid = report["protocol"]["names"]["kid"]
     panels = {
-        f"Task 0: {frechet}": ("base", "all", "frechet"),
+        f"Task 0: {kid}": ("base", "all", "kid"),
         "Task 0: mIoU": ("base", "all", "miou"),
-        f"Tasks so far, new classes: {frechet}": ("tasks", "new", "frechet"),
+        f"Tasks so far, new classes: {kid}": ("tasks", "new", "kid"),
         "Tasks so far, new classes: mIoU": ("tasks", "new", "miou"),
     }
     figure = Figure((12, 3.4), layout="constrained")
@@ -51,6 +51,35 @@ def plot(report: dict, table: str) -> bytes | None:
     figure.legend(
         *axes.get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False
     )
+    return _svg(figure)
+
+
+def transfer_plot(report: dict) -> bytes | None:
+    """Returns an SVG of the new classes' KID against a task's steps, if that was measured."""
+    curves = report["transfer"].values()
+    if not curves:
+        return None
+    rates = list(dict.fromkeys(curve["rates"] for curve in curves))
+    figure = Figure((8, 3), layout="constrained")
+    panels = dict(zip(rates, figure.subplots(1, 2, sharey=True), strict=False))
+    for curve in curves:
+        axes = panels[curve["rates"]]
+        steps, kids, spreads = (
+            np.array([point[key] for point in curve["points"]], float)
+            for key in ("step", "kid", "kid_spread")
+        )
+        label = "With transfer" if curve["transfer"] else "Without"
+        axes.errorbar(steps, 1000 * kids, 1000 * spreads, marker="o", markersize=3, label=label)
+        axes.set_title(f"At {curve['rates']} rates", fontsize=10)
+        axes.set_xlabel("Steps")
+        axes.spines[["top", "right"]].set_visible(False)
+    first = panels[rates[0]]
+    first.set_ylabel(f"1000 {report['protocol']['names']['kid']}, new classes")
+    first.legend(frameon=False)
+    return _svg(figure)
+
+
+def _svg(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     # So that the same numbers give the same file.
     with matplotlib.rc_context({"svg.hashsalt": "filit"}):

@@ -5,8 +5,9 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from filit_jax.experiment.report import published
+from filit_jax.experiment.report import findings, published
 from filit_jax.experiment.report.published import RATES
+from filit_jax.experiment.search import best_factor
 
 _NONE = "\N{EN DASH}"
 _TITLES = {
@@ -14,7 +15,13 @@ _TITLES = {
     "S3": "Against models trained on everything at once (as Table S3)",
     "S5": "Ablations (as Table S5)",
 }
-_KEYS = ("miou", "accuracy", "frechet", *RATES, "scene_frechet", "kid", "scene_kid", "diversity")
+_KEYS = ("kid", "scene_kid", "frechet", "scene_frechet", "miou", "accuracy", *RATES, "diversity")
+_SCOPES = {"all": "", "new": "New: "}
+# The scopes and keys of the first table.
+_OVERVIEW = (
+    *(("all", key) for key in ("kid", "scene_kid", "frechet", "miou", "accuracy")),
+    *(("new", key) for key in ("kid", "scene_kid", "miou")),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +92,7 @@ def model_table(scores: dict) -> Table:
     rows = [[headings[key], *(_cell([one], key) for one in flat)] for key in keys]
     rows += [
         [f"{name} of the photos", *(_cell([scores["ceiling"][scope]], key) for scope in scopes)]
-        for name, key in (("mIoU", "miou"), ("accu", "accuracy"))
+        for name, key in (("1000 KID", "kid"), ("mIoU", "miou"), ("accu", "accuracy"))
     ]
     columns = ["", "All classes", "Added classes"][: 1 + len(scopes)]
     return Table(f"Scores on {scores['protocol']['test_photos']:,} photos", columns, rows)
@@ -93,6 +100,67 @@ def model_table(scores: dict) -> Table:
 
 def _finals(variant: dict) -> list[dict]:
     return [run["points"][-1] for run in variant["runs"]]
+
+
+def no_evidence(report: dict) -> dict[tuple[str, str], list[str]]:
+    """Returns the scopes and keys in which the photos do not score highest, and what else does."""
+    found = {
+        (scope, key): list(findings.above_the_photos(report, scope, key))
+        for scope in _SCOPES
+        for key in ("miou", "accuracy")
+    }
+    return {where: titles for where, titles in found.items() if titles}
+
+
+def _columns(report: dict, scope: str, keys: Sequence[str]) -> list[str]:
+    headings = _headings(report["protocol"]["names"])
+    doubted = no_evidence(report)
+    return [headings[key] + (" (no evidence)" if (scope, key) in doubted else "") for key in keys]
+
+
+def _references(report: dict) -> dict[str, list[dict]]:
+    return {"Flat paint": [report["flat_paint"]], "Real photos": [report["ceiling"]]}
+
+
+def _overview_table(report: dict) -> Table:
+    runs = {
+        variant["title"]: [last["tasks"] for last in _finals(variant)]
+        for variant in report["variants"].values()
+    }
+    rows = [
+        [title, *(_cell([one[scope] for one in scores], key) for scope, key in _OVERVIEW)]
+        for title, scores in (runs | _references(report)).items()
+    ]
+    columns = [_SCOPES[scope] + _columns(report, scope, [key])[0] for scope, key in _OVERVIEW]
+    return Table("All variants, and the new classes alone", ["Method", *columns], rows)
+
+
+def _findings_table(report: dict) -> Table:
+    rows = []
+    for claim in findings.CLAIMS:
+        verdicts = [findings.judge(claim, report["variants"], scope) for scope in _SCOPES]
+        cells = [
+            f"{verdict} ({1000 * verdict.gap:+.1f} ± {1000 * verdict.margin:.1f})"
+            if verdict
+            else _NONE
+            for verdict in verdicts
+        ]
+        if any(verdicts):
+            rows.append([claim.text, *cells])
+    kid = f"1000 {report['protocol']['names']['kid']}"
+    columns = ["The paper finds", *(prefix + kid for prefix in _SCOPES.values())]
+    return Table("The findings, with each gap and its margin of luck", columns, rows)
+
+
+def _search_table(report: dict) -> Table:
+    factors = [str(factor) for factor in report["settings"]["search.factors"]]
+    rows = []
+    for name, trials in report["search"].items():
+        if trials.keys() >= set(factors):
+            kids = ["diverged" if trials[f] is None else f"{1000 * trials[f]:.1f}" for f in factors]
+            rows.append([name, *kids, f"{best_factor(trials):g}"])
+    columns = ["System", *(f"{float(factor):g} times" for factor in factors), "Chosen"]
+    return Table("The search over rates: 1000 KID on validation photos", columns, rows)
 
 
 def _score_table(report: dict, table: str, scope: str) -> Table:
@@ -109,10 +177,10 @@ def _score_table(report: dict, table: str, scope: str) -> Table:
         if scope == "all" and (theirs := published.scores(report["paper"], name)):
             quoted.append(len(rows))
             rows.append([f"{variant['title']}, the paper's", *(theirs.get(k, _NONE) for k in keys)])
-    rows.append(["Real photos", *(_cell([report["ceiling"][scope]], key) for key in keys)])
+    for name, (scores,) in _references(report).items():
+        rows.append([name, *(_cell([scores[scope]], key) for key in keys)])
     title = _TITLES[table] + (": the new classes alone" if scope == "new" else "")
-    headings = _headings(report["protocol"]["names"])
-    return Table(title, ["Method", *(headings[key] for key in keys)], rows, tuple(quoted))
+    return Table(title, ["Method", *_columns(report, scope, keys)], rows, tuple(quoted))
 
 
 def _apart_table(report: dict, stage: int) -> Table:
@@ -184,5 +252,6 @@ def report_tables(report: dict) -> list[Table]:
     tables += [_apart_table(report, stage) for stage in report["apart"]]
     tables.append(_size_table(report))
     if "new" in scopes:
-        tables.append(_class_table(report))
-    return tables
+        tables = [_overview_table(report), _findings_table(report), *tables, _class_table(report)]
+    tables.append(_search_table(report))
+    return [table for table in tables if table.rows]
