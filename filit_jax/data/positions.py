@@ -45,10 +45,10 @@ def positional_map(labels: np.ndarray) -> np.ndarray:
         return centre, labelled / (reach[owner] + 1e-5)
 
     def at_pixels(values: np.ndarray) -> np.ndarray:
-        return np.repeat(values.astype(np.float32), lengths).reshape(height, width)
+        return np.repeat(values, lengths).reshape(height, width)
 
     centre, scale = centre_and_scale(row, row)
-    down = at_pixels((row - centre) * scale)
+    down = at_pixels(((row - centre) * scale).astype(np.float32))
     centre, scale = centre_and_scale(left, left + lengths - 1)
-    across = (np.arange(width, dtype=np.float32) - at_pixels(centre)) * at_pixels(scale)
-    return np.stack([down, across], axis=-1)
+    across = (np.arange(width) - at_pixels(centre)) * at_pixels(scale)
+    return np.stack([down, across], axis=-1, dtype=np.float32)
