@@ -72,7 +72,8 @@ def run(config, *arguments, **ops_changes):
 
 def assert_same(found, expected):
     for ours, theirs in zip(found, expected, strict=True):
-        tiny.assert_close(ours, theirs, 2e-4, zero=1e-5)
+        if jax.tree.leaves((ours, theirs)):  # A styled task has no discriminator.
+            tiny.assert_close(ours, theirs, 2e-4, zero=1e-5)
 
 
 @pytest.mark.parametrize("name", ["ours", "styled"])
