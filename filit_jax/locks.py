@@ -97,7 +97,7 @@ class _Lock:
         deadline = time.monotonic() + (EXPIRY_SECONDS if holder else _POLL_SECONDS)
         while time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
-            if self._read() != holder:
+            if self._read() != holder or not self._file.exists():
                 return False
         return True
 
@@ -109,7 +109,8 @@ class _Lock:
         """Takes the lock, unless a running job has it."""
         if self._create():
             return True
-        if self._is_abandoned():
+        # A file that has gone since was released, and the next one may be another job's.
+        if self._file.exists() and self._is_abandoned():
             self._file.unlink(missing_ok=True)
         return self._create()
 

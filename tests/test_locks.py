@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -75,3 +76,19 @@ def test_jobs_that_wait_take_turns(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(job, range(4)))
     assert events == ["in", "out"] * 4
+
+
+def test_a_waiting_job_never_removes_the_lock_of_one_that_came_between(tmp_path, monkeypatch):
+    waiting, other = locks._Lock(tmp_path), locks._Lock(tmp_path)
+    create, unlink = waiting._create, Path.unlink
+    # The holder lets go just after the first try, and another job comes at the worst moment.
+    tries = iter([lambda: False, create])
+    monkeypatch.setattr(waiting, "_create", lambda: next(tries)())
+    taken = []
+
+    def unlink_late(path, **options):
+        taken.append(other._create())
+        unlink(path, **options)
+
+    monkeypatch.setattr(Path, "unlink", unlink_late)
+    assert [waiting.acquire(), *taken].count(True) == 1
