@@ -23,7 +23,7 @@ def get_config() -> ConfigDict:
     )
     config.experiment.new_bases = ("filit", "no-conv", "no-norm", "no-transfer")
     config.experiment.transfer_curves = True
-    config.search.factors = (0.25, 1.0, 4.0)
+    config.search.rate_factors = (0.25, 1.0, 4.0)
 
     # The paper's method and losses, with none of our additions.
     config.generator.norm_positions = True

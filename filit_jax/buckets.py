@@ -23,7 +23,8 @@ from filit_jax.locks import lock_folder, require_locks
 logger = logging.getLogger(__name__)
 
 # Orbax and TFDS take a folder for whole once it has one of these.
-_COMMIT_FILES = ("commit_success.txt", "dataset_info.json")
+ORBAX_COMMIT_FILE = "commit_success.txt"
+_COMMIT_FILES = (ORBAX_COMMIT_FILE, "dataset_info.json")
 # Hidden files are locks and unfinished writes. The features are a large cache.
 _NOT_UPLOADED = (".*", "*.sqlite*")
 _THREADS = 32

@@ -120,7 +120,7 @@ def _defaults() -> dict[str, Any]:
             "transfer_curves": False,
             "paper": "",
         },
-        "search": {"factors": (1.0,), "steps": 600, "photos": 100},
+        "search": {"rate_factors": (1.0,), "steps": 600, "photos": 100},
         "evaluation": {
             "enabled": True,
             "inception": "",
@@ -387,9 +387,11 @@ def validate(config: ConfigDict) -> None:
         raise FilitError(
             "evaluation.size must be from 75, the least that Inception takes, to 1024."
         )
-    needs_scores = len(config.search.factors) > 1 or config.experiment.transfer_curves
+    needs_scores = len(config.search.rate_factors) > 1 or config.experiment.transfer_curves
     if needs_scores and not config.evaluation.enabled:
-        raise FilitError("search.factors and experiment.transfer_curves need evaluation.enabled.")
+        raise FilitError(
+            "search.rate_factors and experiment.transfer_curves need evaluation.enabled."
+        )
     if config.tasks.prefixes and len(config.tasks.prefixes) != len(config.tasks.folders):
         raise FilitError("tasks.prefixes needs one entry for each of tasks.folders, or none.")
 

@@ -17,7 +17,7 @@ FORMAT_1_VALUES: Mapping[str, Any] = {
     "edition": 1,
     "generator.kind": "filit",
     "generator.norm_positions": False,
-    "search.factors": (1.0,),
+    "search.rate_factors": (1.0,),
     # FILIT reads none of these.
     **{
         key: value

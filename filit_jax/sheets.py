@@ -3,7 +3,7 @@
 import colorsys
 import io
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -70,12 +70,14 @@ def contact_sheet(
     return np.asarray(sheet)
 
 
-def encode_png(pixels: np.ndarray, mark: str = "") -> bytes:
-    """Returns uint8 [H, W, 3], or uint8 or uint16 [H, W], as a PNG with an optional `mark`."""
+def encode_png(pixels: np.ndarray, mark: str = "", texts: Mapping[str, str] | None = None) -> bytes:
+    """Returns uint8 [H, W, 3], or uint8 or uint16 [H, W], as a PNG with `mark` and `texts`."""
     buffer = io.BytesIO()
     notes = PngImagePlugin.PngInfo()
     if mark:
         notes.add_text("Software", mark)
+    for keyword, text in (texts or {}).items():
+        notes.add_text(keyword, text)
     # On photos, zlib's run-length strategy is five times as fast as its default, and as compact.
     Image.fromarray(pixels).save(buffer, "PNG", pnginfo=notes, compress_type=zlib.Z_RLE)
     return buffer.getvalue()

@@ -39,6 +39,11 @@ def row_size(tables: dict) -> int:
     return sum(math.prod(table.shape[1:]) for table in jax.tree.leaves(tables))
 
 
+def picture_hash(picture: np.ndarray, salt: str = "") -> bytes:
+    """Returns the SHA-256 of `salt` and of a picture's shape and pixels."""
+    return hashlib.sha256(f"{salt}{picture.shape}".encode() + picture.tobytes()).digest()
+
+
 def digest(tree: Mapping[str, Any], facts: Any = None) -> str:
     """Returns the SHA-256 of JSON `facts` and of every tensor's name, shape, type and bytes."""
     total = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())

@@ -74,44 +74,57 @@ def train(
                     f"{folder}: begun from scratch, with FILIT's own generator and losses. "
                     "Choose another work directory."
                 )
-        facts: dict[str, Any] = {"the extra losses": sorted(losses or ()), "the starting model": ""}
-        if start is None:
-            networks = settings.networks_of(config, generator)
-        else:
-            if generator not in (None, type(start.generator)):
-                raise FilitError(
-                    f"The model to start from has a {type(start.generator).__name__}, "
-                    "so leave `generator` out."
-                )
+        if start is not None:
             config = settings.with_architecture_of(start, config)
             validate(config)
-            networks = start.generator, start.discriminator, start.perceptual
-            facts["the starting model"] = digest({}, hashes(start))[:16]
-
-        schedule = settings.schedule_of(config, "train")
-        method = settings.pretraining_of(networks, config.train)
+        method = settings.pretraining_of(_networks(config, start, generator), config.train)
         model = initial_model(method, dataset, Scale(**config.scale), config.seed)
         if start is not None:
             model = warm_start(model, start)
         check_storable(model)
+        schedule = settings.schedule_of(config, "train")
         if not schedule.step_count(len(dataset)):
             return model
 
         outputs = Outputs(*input_files(config), force=force)
         perceptual, weights = load_perceptual(model.perceptual, config.perceptual.weights)
         model = dataclasses.replace(model, perceptual=perceptual)
-        facts |= {"VGG's hash": perceptual.sha256, "the generator": type(model.generator).__name__}
+        facts = _facts(model, start, losses or {})
         kept = settings.workdir_of(folder, dataset, config, facts, outputs) if folder else None
-        scoring = None
-        if config.train.score_every:
-            from filit_jax.api.evaluation import training_scorer  # Slow to load, and seldom used.
-
-            photos = dataset if test is None else as_dataset(test)
-            scoring = Scoring(
-                config.train.score_every, training_scorer(photos, model.scale, config)
-            )
+        scoring = _scoring(config, dataset if test is None else test, model.scale)
         plan = Plan(method, schedule, settings.runtime_of(config), weights, losses or {}, watch)
         return pretrain(plan, model, dataset, kept, scoring)
+
+
+def _networks(
+    config: ConfigDict, start: Model | None, generator: type[Generator] | None
+) -> settings.Networks:
+    if start is None:
+        return settings.networks_of(config, generator)
+    if generator not in (None, type(start.generator)):
+        raise FilitError(
+            f"The model to start from has a {type(start.generator).__name__}, "
+            "so leave `generator` out."
+        )
+    return start.generator, start.discriminator, start.perceptual
+
+
+def _facts(model: Model, start: Model | None, losses: Mapping[str, ExtraLoss]) -> dict[str, Any]:
+    """Returns what a resumed run must share with its first part, besides settings and data."""
+    return {
+        "the extra losses": sorted(losses),
+        "the starting model": "" if start is None else digest({}, hashes(start))[:16],
+        "VGG's hash": model.perceptual.sha256,
+        "the generator": type(model.generator).__name__,
+    }
+
+
+def _scoring(config: ConfigDict, photos: Dataset | str | Path, scale: Scale) -> Scoring | None:
+    if not config.train.score_every:
+        return None
+    from filit_jax.api.evaluation import training_scorer  # Slow to load, and seldom used.
+
+    return Scoring(config.train.score_every, training_scorer(as_dataset(photos), scale, config))
 
 
 def learn(

@@ -1,6 +1,7 @@
 """The resize rule that a model's training, learning and drawing all follow."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
@@ -29,6 +30,13 @@ class Scale:
             round(self.size * min(n / shorter, _LONGEST_ASPECT)) for n in (height, width)
         )
         return rows, columns
+
+
+def fitted(shape: Sequence[int], longest_side: int) -> tuple[int, int]:
+    """Returns the height and width of `shape`, both shrunk alike if one is over `longest_side`."""
+    factor = min(1, longest_side / max(shape[:2]))
+    height, width = (max(1, round(side * factor)) for side in shape[:2])
+    return height, width
 
 
 def resize_labels(labels: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

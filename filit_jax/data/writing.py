@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +30,6 @@ def _is_class_list(path: Path) -> bool:
 CLASS_LIST = FileKind("a class list that filit wrote", _is_class_list)
 
 
-def label_png(labels: np.ndarray, classes: int) -> bytes:
-    """Returns [H, W] values below `classes` as a grey PNG."""
-    return encode_png(labels.astype(np.uint8 if classes <= 256 else np.uint16))
+def label_png(labels: np.ndarray, classes: int, texts: Mapping[str, str] | None = None) -> bytes:
+    """Returns [H, W] values below `classes` as a grey PNG that also holds `texts`."""
+    return encode_png(labels.astype(np.uint8 if classes <= 256 else np.uint16), texts=texts)

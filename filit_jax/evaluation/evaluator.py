@@ -1,7 +1,6 @@
 """The one evaluator: of `filit evaluate`, of a training run's log and of an experiment."""
 
 import dataclasses
-import hashlib
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -24,6 +23,7 @@ from filit_jax.model.model import Model
 from filit_jax.nets.platforms import choose_ops
 from filit_jax.progress import track
 from filit_jax.sheets import SCORED, colour_labels, save_png
+from filit_jax.tensors import picture_hash
 from filit_jax.training import devices
 
 Painter = Model | FlatPaint
@@ -135,7 +135,7 @@ class Evaluator:
                 save_png(path, colour_labels(labels), SCORED)
         found = self.segmenter.segment(place, pair.name, picture) if self.segmenter else None
         return _Measured(
-            hashlib.sha256(picture.tobytes()).digest()[:8],
+            picture_hash(picture)[:8],
             seconds,
             changes,
             0 if found is None else confusion_counts(labels, found, len(self.classes)),

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 import sqlite3
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 from filit_jax.errors import FilitError
 from filit_jax.nets.inception import FEATURES, Inception
 from filit_jax.nets.platforms import choose_ops
-from filit_jax.tensors import digest
+from filit_jax.tensors import digest, picture_hash
 from filit_jax.training import devices
 from filit_jax.weights.inception import load_inception
 
@@ -38,7 +37,6 @@ def resize_bilinearly(picture: np.ndarray, size: int) -> np.ndarray:
 
 @functools.partial(jax.jit, static_argnames=("fid", "by_cell"))
 def _features(fid: bool, params: dict, pictures: jax.Array, by_cell: bool = False) -> Any:
-    # With the forms for training, since it too runs one program thousands of times.
     network = Inception(fid, choose_ops("float32", train=True))
     return network.apply({"params": params}, pictures / 127.5 - 1, by_cell)
 
@@ -77,8 +75,7 @@ class Embedder:
         weights = load_inception(source)
         self._fid = weights.fid
         self._params = devices.replicate(weights.params)
-        self._host_params = weights.params
-        self._params_on: dict[Any, dict] = {}
+        self._params_on = {d: devices.replica(self._params, d) for d in jax.local_devices()}
         count = jax.local_device_count()
         on_cpu = jax.default_backend() == "cpu"
         self._batch_size = count * (-(-_CPU_BATCH // count) if on_cpu else _BATCH_PER_ACCELERATOR)
@@ -97,8 +94,6 @@ class Embedder:
     def cells(self, picture: np.ndarray) -> jax.Array:
         """Maps uint8 [H, W, 3] to `Inception`'s features by cell, on JAX's default device."""
         device = jax.config.jax_default_device or jax.local_devices()[0]  # type: ignore[attr-defined]
-        if device not in self._params_on:
-            self._params_on[device] = jax.device_put(self._host_params, device)
         square = resize_bilinearly(picture, self.size)
         return _features(self._fid, self._params_on[device], square[None], by_cell=True)[0]
 
@@ -123,8 +118,7 @@ class Embedder:
                 waiting.clear()
 
             for picture in pictures:
-                key = hashlib.sha256(f"{self._salt}{picture.shape}".encode() + picture.tobytes())
-                keys.append(key.digest())
+                keys.append(picture_hash(picture, self._salt))
                 query = store.execute("SELECT key, value FROM features WHERE key = ?", keys[-1:])
                 found.update(query.fetchall())
                 if keys[-1] not in found:

@@ -10,6 +10,7 @@ from filit_jax.evaluation.distances import frechet, kid
 from filit_jax.evaluation.segmentation import miou_and_accuracy
 
 Scores = dict[str, Any]
+FEWEST_FOR_KID = 4
 
 
 class Part(enum.IntEnum):
@@ -52,16 +53,19 @@ def pooled(observations: Sequence[Observation]) -> Observation:
     return Observation(*map(np.concatenate, zip(*observations, strict=True)))
 
 
+def kid_scores(real: np.ndarray, fake: np.ndarray, prefix: str = "") -> Scores:
+    """Compares features row for row. With too few rows, "kid" and "kid_spread" are None."""
+    mean, spread = kid(real, fake) if len(fake) >= FEWEST_FOR_KID else (None, None)
+    return {f"{prefix}kid": mean, f"{prefix}kid_spread": spread}
+
+
 def distances(real: np.ndarray, fake: np.ndarray, prefix: str = "") -> Scores:
-    """Compares features row for row. A score that has too few rows is None."""
-    mean, spread = kid(real, fake) if len(fake) >= 4 else (None, None)
-    scores = {
-        "frechet": frechet(real, fake) if len(fake) >= 2 else None,
-        "kid": mean,
-        "kid_spread": spread,
-        "samples": len(fake),
+    """Returns `kid_scores`, with the "frechet" distance and the number of "samples"."""
+    return {
+        f"{prefix}frechet": frechet(real, fake) if len(fake) >= 2 else None,
+        **kid_scores(real, fake, prefix),
+        f"{prefix}samples": len(fake),
     }
-    return {prefix + name: value for name, value in scores.items()}
 
 
 def segmentation_scores(observation: Observation, chosen: np.ndarray) -> Scores:
@@ -81,8 +85,7 @@ def _scopes(new: np.ndarray) -> list[tuple[str, Part, Part, np.ndarray]]:
 def _kid_of_halves(features: np.ndarray, prefix: str = "") -> Scores:
     half = len(features) // 2
     shuffled = np.random.default_rng(0).permutation(features)
-    found = distances(shuffled[:half], shuffled[half : 2 * half])
-    return {prefix + name: found[name] for name in ("kid", "kid_spread")}
+    return kid_scores(shuffled[:half], shuffled[half : 2 * half], prefix)
 
 
 def ceiling(real: Observation, new: np.ndarray) -> Scores:

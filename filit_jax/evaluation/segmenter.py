@@ -6,7 +6,6 @@ class by its look, and flat paint in the class's usual colour does not fool it.
 
 import dataclasses
 import functools
-import hashlib
 import zlib
 from collections.abc import Collection
 from pathlib import Path
@@ -28,7 +27,7 @@ from filit_jax.files import write_atomically
 from filit_jax.methods.filit.transfer import representatives
 from filit_jax.nets.inception import cell_centres, interpolation
 from filit_jax.progress import track
-from filit_jax.tensors import digest, named
+from filit_jax.tensors import digest, named, picture_hash
 from filit_jax.training.workdir import fingerprint
 
 # Each cell is trained on about this often, up to a number of cells that takes 2 GB.
@@ -83,7 +82,7 @@ class TrainedSegmenter:
         """Maps uint8 [H, W, 3] to [H, W] classes, none of them "unlabelled"."""
         if name in self.skipped:
             return None
-        key = hashlib.sha256(str(picture.shape).encode() + picture.tobytes()).digest()
+        key = picture_hash(picture)
         if key not in self._seen:
             self._seen[key] = zlib.compress(self._labels(picture).tobytes())
         return np.frombuffer(zlib.decompress(self._seen[key]), np.int32).reshape(picture.shape[:2])
@@ -99,14 +98,14 @@ class TrainedSegmenter:
 
 
 def _training_cells(
-    dataset: Dataset, scale: Scale, embedder: Embedder, count: int
+    dataset: Dataset, scale: Scale, embedder: Embedder, count: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns the features [K, F] and the classes [K] of about `count` of the photos' cells.
 
     A class's share of the sample follows the root of its area. That lies between equal shares,
     which suit mIoU, and shares by area, which suit accuracy.
     """
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     pixels = np.asarray(dataset.pixels.sum(axis=0), float).ravel()
     areas = pixels / pixels.sum()
     weights = 1 / np.sqrt(np.maximum(areas, 1e-9))
@@ -125,7 +124,9 @@ def _training_cells(
     return np.concatenate(features), np.concatenate(classes).astype(np.int32)
 
 
-def _fit(classifier: Classifier, features: np.ndarray, classes: np.ndarray, steps: int) -> dict:
+def _fit(
+    classifier: Classifier, features: np.ndarray, classes: np.ndarray, steps: int, seed: int
+) -> dict:
     rate = optax.warmup_cosine_decay_schedule(_RATE / 20, _RATE, steps // 20, steps)
     optimiser = optax.adamw(rate, b2=0.99, weight_decay=0.05)
 
@@ -139,9 +140,9 @@ def _fit(classifier: Classifier, features: np.ndarray, classes: np.ndarray, step
         updates, moments = optimiser.update(gradients, moments, params)
         return optax.apply_updates(params, updates), moments
 
-    params = jax.jit(classifier.init)(jax.random.key(0), features[:1])["params"]
+    params = jax.jit(classifier.init)(jax.random.key(seed), features[:1])["params"]
     moments = optimiser.init(params)
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     for count in range(steps if len(classes) else 0):
         batch = random.integers(len(classes), size=_BATCH_SIZE)
         params, moments = step(params, moments, features[batch], classes[batch], count)
@@ -149,20 +150,25 @@ def _fit(classifier: Classifier, features: np.ndarray, classes: np.ndarray, step
 
 
 def train_segmenter(
-    dataset: Dataset, scale: Scale, embedder: Embedder, options: SegmenterOptions, folder: Path
+    dataset: Dataset,
+    scale: Scale,
+    embedder: Embedder,
+    options: SegmenterOptions,
+    folder: Path,
+    seed: int = 0,
 ) -> TrainedSegmenter:
     """Fits it to the photos as a model of `scale` sees them, unless `folder` has it already."""
     chosen = sorted({*spread(len(dataset), options.photos), *representatives(dataset)})
     dataset = dataset.select(chosen)
     classifier = Classifier(options.width, len(dataset.classes))
-    facts = [dataclasses.asdict(options), dataclasses.asdict(scale), embedder.protocol]
+    facts = [dataclasses.asdict(options), dataclasses.asdict(scale), embedder.protocol, seed]
     path = folder / f"{digest({}, [*facts, fingerprint(dataset)])[:12]}.safetensors"
     try:
         params = traverse_util.unflatten_dict(safetensors.numpy.load_file(path), sep="/")
     except (FileNotFoundError, safetensors.SafetensorError):
         count = min(options.steps * _BATCH_SIZE // _EPOCHS, _MOST_CELLS)
-        features, classes = _training_cells(dataset, scale, embedder, count)
-        params = _fit(classifier, features, classes, options.steps)
+        features, classes = _training_cells(dataset, scale, embedder, count, seed)
+        params = _fit(classifier, features, classes, options.steps, seed)
         write_atomically(path, safetensors.numpy.save(named(params)))
     protocol = {
         "network": "a classifier of Inception's features, fitted to real training photos",

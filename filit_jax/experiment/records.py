@@ -11,6 +11,7 @@ from filit_jax import migration
 from filit_jax.buckets import is_bucket
 from filit_jax.config import flatten, input_files, override
 from filit_jax.data.scenes import SCENE_FOLDERS
+from filit_jax.experiment.search import TRIALS
 from filit_jax.experiment.stages import Stage
 from filit_jax.experiment.variants import Variant
 from filit_jax.files import local_path, read_json_object, write_json
@@ -29,7 +30,7 @@ _FREE = (
 )
 _ENTRIES = (
     *("settings.json", "split.json", "results.json", "sheet.png", "report.json", "report.html"),
-    "search.json",
+    TRIALS,
     *("base", "jobs", "segmenter", "scores", "features.sqlite", "export/pictures", "export/maps"),
     *(
         f"models/**/{stem}.{suffix}"

@@ -14,7 +14,7 @@ from filit_jax.data.dataset import Dataset, joined
 from filit_jax.data.scale import Scale
 from filit_jax.errors import Diverged, FilitError
 from filit_jax.evaluation.evaluator import Evaluator
-from filit_jax.evaluation.observation import score
+from filit_jax.evaluation.observation import FEWEST_FOR_KID, Part, kid_scores
 from filit_jax.experiment.methods import plan_of
 from filit_jax.experiment.stages import Stage, classes_after
 from filit_jax.files import read_json_object, write_json
@@ -28,7 +28,6 @@ logger = logging.getLogger(__name__)
 
 # Each factor's KID, under names such as "filit base" and "filit tasks".
 TRIALS = "search.json"
-_FEWEST_FOR_KID = 4
 
 
 def with_schedule(plan: Plan, **changes: float) -> Plan:
@@ -55,7 +54,7 @@ def _held_out(data: Dataset, count: int, seed: int) -> tuple[Dataset, Dataset]:
 
 
 class RateSearch:
-    """Chooses among `search.factors`, and keeps each trial's KID in `TRIALS`.
+    """Chooses among `search.rate_factors`, and keeps each trial's KID in `TRIALS`.
 
     Every process calls its methods. Only the writer needs the `evaluator`.
     """
@@ -71,14 +70,14 @@ class RateSearch:
         self._stages = stages
         self._path = workdir / TRIALS
         self._evaluator = evaluator
-        if len(config.search.factors) == 1:
+        if len(config.search.rate_factors) == 1:
             return
-        if not _FEWEST_FOR_KID <= config.search.photos < len(stages[0].train):
+        if not FEWEST_FOR_KID <= config.search.photos < len(stages[0].train):
             raise FilitError(
-                f"search.photos must be from {_FEWEST_FOR_KID} to below the base's "
+                f"search.photos must be from {FEWEST_FOR_KID} to below the base's "
                 f"{len(stages[0].train)} photos."
             )
-        if stages[1:] and sum(len(stage.train) // 2 for stage in stages[1:]) < _FEWEST_FOR_KID:
+        if stages[1:] and sum(len(stage.train) // 2 for stage in stages[1:]) < FEWEST_FOR_KID:
             raise FilitError("The tasks have too few shots to validate a search over rates on.")
 
     def base_factor(self, system: str) -> float:
@@ -117,11 +116,11 @@ class RateSearch:
             return None
         real = self._evaluator.observe(validation, None, "validation photos", thorough=False)
         fake = self._evaluator.observe(validation, model, "validation maps", thorough=False)
-        scores = score(real, fake, self._evaluator.new)
-        return scores["all"]["kid"] + (scores["new"]["kid"] or 0)
+        parts = Part.WHOLE, Part.NEW_PIXELS
+        return sum(kid_scores(real.of(part), fake.of(part))["kid"] or 0 for part in parts)
 
     def _choose(self, name: str, trial: Callable[[float], float | None]) -> float:
-        factors = self._config.search.factors
+        factors = self._config.search.rate_factors
         if len(factors) == 1:
             return factors[0]
         kids = devices.json_from_writer(read_json_object(self._path).get(name, {}))

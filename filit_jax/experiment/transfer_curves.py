@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from filit_jax.config import override, preset
 from filit_jax.data.views import spread
-from filit_jax.evaluation.observation import pooled, score
+from filit_jax.evaluation.observation import Part, kid_scores, pooled
 from filit_jax.experiment.chain import Chain
 from filit_jax.experiment.methods import FILIT, plan_of
 from filit_jax.experiment.scoring import Scorebook
@@ -55,8 +55,10 @@ def _points(
             evaluator.observe(test, by_step[step], f"step {step}", thorough=False)
             for test, by_step in zip(tests, models, strict=True)
         ]
-        new = score(real, pooled(drawn), evaluator.new)["new"]
-        points.append({"step": step, "kid": new["kid"], "kid_spread": new["kid_spread"]})
+        fake = pooled(drawn)
+        points.append(
+            {"step": step} | kid_scores(real.of(Part.NEW_PIXELS), fake.of(Part.NEW_PIXELS))
+        )
     return points
 
 

@@ -31,7 +31,7 @@ def choose_ops(
     *,
     train: bool,
     remat: bool = False,
-    brief: bool = False,
+    few_steps: bool = False,
     platform: str | None = None,
 ) -> Ops:
     """Returns the fastest forms for `platform` ("cpu", "gpu", "tpu"), by default JAX's own.
@@ -40,8 +40,8 @@ def choose_ops(
       precision: "float32", "bfloat16" or "auto". On an accelerator, "auto" is bfloat16 if the
         hardware has it. On a CPU it is float32, except that the products of large layers take
         bfloat16 if the CPU has instructions for it.
-      train: whether gradients will be taken.
-      brief: training will take so few steps that the time to compile them counts.
+      train: choose the forms that suit gradients, and any program that runs thousands of times.
+      few_steps: training is so short that the time to compile its step counts.
     """
     platform = platform or jax.default_backend()
     if platform != "cpu":
@@ -50,6 +50,6 @@ def choose_ops(
         return Ops(dtype, remat, one_hot_tables=train or platform == "tpu")
     automatic = LARGE_LAYER if _cpu_has_bfloat16() else math.inf
     bfloat16_from = {"float32": math.inf, "bfloat16": 0, "auto": automatic}[precision]
-    winograd_from = LARGE_LAYER if train and not brief else _HUGE_LAYER
+    winograd_from = LARGE_LAYER if train and not few_steps else _HUGE_LAYER
     kind = CpuOps if train else CpuGenerationOps
     return kind(remat=remat, bfloat16_from=bfloat16_from, winograd_from=winograd_from)

@@ -5,6 +5,9 @@ It differs from the paper's in what gives better pictures for the same time:
 - Each region has an appearance: its colour, how that changes downwards, and its contrast.
 - Every size sees where a pixel lies in its object, its edges, and noise (`region_features`).
 - Convolutions are dense and shared, upsampling is bilinear, and each pixel is normalised alone.
+
+The constant factors, such as the 0.5 of a residual branch, set how much each path weighs at the
+start and how fast it learns. A stored model depends on them.
 """
 
 import functools

@@ -1,7 +1,6 @@
 """The real photos that drawings are painted on."""
 
 import collections
-import hashlib
 import threading
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from filit_jax.errors import FilitError
 from filit_jax.model.model import Model
 from filit_jax.studio.uploads import shrunk
 from filit_jax.synthesis.photos import label_photo
+from filit_jax.tensors import picture_hash
 
 # The size of a drawing on a photo, and of its picture while it is painted.
 _PAINTING_SIDE = 768
@@ -47,10 +47,8 @@ class Backdrops:
 
     def open(self, model: Model, photo: np.ndarray) -> Backdrop:
         """Labels a uint8 [H, W, 3] photo, and holds it."""
-        digest = hashlib.sha256(str(photo.shape).encode())
-        digest.update(photo.tobytes())
         labels = label_photo(model, photo, self._perceptual_source)
-        backdrop = Backdrop(digest.hexdigest(), photo, shrunk(photo, _PAINTING_SIDE), labels)
+        backdrop = Backdrop(picture_hash(photo).hex(), photo, shrunk(photo, _PAINTING_SIDE), labels)
         with self._lock:
             self._recent.append(backdrop)
         return backdrop

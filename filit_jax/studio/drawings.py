@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from filit_jax.data.classes import rows_by_name
 from filit_jax.data.limits import MAX_CLASSES
-from filit_jax.data.scale import resize_labels
+from filit_jax.data.scale import fitted, resize_labels
 from filit_jax.data.views import spread
 from filit_jax.errors import FilitError
 from filit_jax.messages import printable, quoted, some
@@ -44,8 +44,7 @@ class Drawing(BaseModel):
     @classmethod
     def of(cls, labels: np.ndarray, names: Sequence[str]) -> "Drawing":
         """Encodes [H, W] indices into `names`, shrunk if a side is over the limit."""
-        factor = min(1, LONGEST_SIDE / max(labels.shape))
-        height, width = (max(1, round(side * factor)) for side in labels.shape)
+        height, width = fitted(labels.shape, LONGEST_SIDE)
         shown, flat = np.unique(resize_labels(labels, (height, width)).ravel(), return_inverse=True)
         starts = np.flatnonzero(np.diff(flat, prepend=-1))
         return cls(

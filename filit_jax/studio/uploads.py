@@ -14,7 +14,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from filit_jax.data.classes import UNLABELLED
 from filit_jax.data.dataset import Dataset
-from filit_jax.data.scale import resize_photo
+from filit_jax.data.scale import fitted, resize_photo
 from filit_jax.errors import FilitError
 from filit_jax.messages import counted, quoted
 from filit_jax.readers.images import read_photo
@@ -32,9 +32,7 @@ _OUTLINES = TypeAdapter(Annotated[list[list[Polygon]], Field(max_length=MOST_PHO
 
 def shrunk(photo: np.ndarray, longest_side: int) -> np.ndarray:
     """Returns uint8 [H, W, 3] with no side over `longest_side`."""
-    factor = min(1, longest_side / max(photo.shape[:2]))
-    height, width = (max(1, round(side * factor)) for side in photo.shape[:2])
-    return resize_photo(photo, (height, width))
+    return resize_photo(photo, fitted(photo.shape, longest_side))
 
 
 class Upload:

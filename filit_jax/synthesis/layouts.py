@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from filit_jax.data.scale import resize_labels
+from filit_jax.data.scale import fitted, resize_labels
 from filit_jax.data.views import spread
 from filit_jax.errors import FilitError
 from filit_jax.messages import printable
@@ -147,9 +147,7 @@ class Layouts:
 
 
 def _shrunk(labels: np.ndarray) -> np.ndarray:
-    factor = min(1, _OUTLINE_SIDE / max(labels.shape))
-    height, width = (max(1, round(side * factor)) for side in labels.shape)
-    return resize_labels(labels, (height, width))
+    return resize_labels(labels, fitted(labels.shape, _OUTLINE_SIDE))
 
 
 def _outlines(label_map: LabelMap, rows: np.ndarray) -> list[Outline]:

@@ -14,6 +14,7 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from filit_jax.buckets import ORBAX_COMMIT_FILE
 from filit_jax.errors import FilitError
 from filit_jax.tensors import digest
 from filit_jax.training.workdir import check_unchanged
@@ -22,7 +23,6 @@ logger = logging.getLogger(__name__)
 
 FORMAT = 2
 _KEPT = 2
-_COMMIT_FILE = "commit_success.txt"
 # Format 1's names for the parts of a state. Its FILIT runs had only the discriminator's vectors.
 _FORMAT_1_NAMES = ((r"^g_average-", "g_ema-"), (r"^vectors-(?![gd]-)", "vectors-d-"))
 
@@ -87,10 +87,10 @@ class Checkpoints:
     def _remove_unfinished(self) -> None:
         """Orbax writes a step's commit file last. Release 0.1.0 renamed a temporary folder."""
         for path in self._folder.glob("*"):
-            uncommitted = path.name.isdecimal() and not (path / _COMMIT_FILE).exists()
+            uncommitted = path.name.isdecimal() and not (path / ORBAX_COMMIT_FILE).exists()
             if uncommitted and self._load(int(path.name)):
                 with contextlib.suppress(OSError):  # Its hash shows that nothing else is missing.
-                    (path / _COMMIT_FILE).touch()
+                    (path / ORBAX_COMMIT_FILE).touch()
             elif uncommitted or ".orbax-checkpoint-tmp" in path.name:
                 shutil.rmtree(path, ignore_errors=True)
 

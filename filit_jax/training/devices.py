@@ -70,6 +70,12 @@ def replicate(tree: Any) -> Any:
     return jax.device_put(jax.tree.map(np.array, tree), _sharding())
 
 
+def replica(tree: Any, device: Any) -> Any:
+    """Returns one device's arrays of a replicated `tree`, without copying them."""
+    index = jax.local_devices().index(device)
+    return jax.tree.map(lambda array: array.addressable_data(index), tree)
+
+
 def split(batch: np.ndarray) -> jax.Array:
     """Splits axis 0 of `batch` over this process's devices, for a `jax.jit` function."""
     return jax.device_put(batch, _sharding(AXIS))

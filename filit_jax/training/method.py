@@ -24,7 +24,7 @@ from filit_jax.training.state import Constants, State
 # In a task, tables are padded to a multiple of this many rows, so that tasks share one program.
 ROW_MULTIPLE = 32
 # For the generator and the discriminator: applied after Adam, they zero or rescale updates.
-UpdateMasks = tuple[optax.GradientTransformation, optax.GradientTransformation]
+UpdateScalings = tuple[optax.GradientTransformation, optax.GradientTransformation]
 
 
 def padded_rows(rows: int) -> int:
@@ -194,8 +194,8 @@ class Method(abc.ABC):
             train_statistics=True,
         )
 
-    def update_masks(self, constants: Constants, num_rows: int) -> UpdateMasks:
-        """Returns the masks of a run. By default, every update passes."""
+    def update_scalings(self, constants: Constants, num_rows: int) -> UpdateScalings:
+        """Says which weights move more slowly, faster or not at all. By default, none does."""
         return optax.identity(), optax.identity()
 
     def merge(self, model: Model, g: dict, state: State, first_new: int) -> Model:

@@ -48,10 +48,10 @@ class StepConfig:
             adam = optax.scale_by_adam(beta1, beta2)
         else:  # The same, without a copy of the gradients that it would never use.
             adam = optax.scale_by_rms(beta2, eps=1e-8, eps_in_sqrt=False, bias_correction=True)
-        masks = self.method.update_masks(constants, self.mode.num_classes)
+        scalings = self.method.update_scalings(constants, self.mode.num_classes)
         return [
-            optax.chain(adam, optax.scale_by_learning_rate(rate), mask)
-            for rate, mask in zip(constants.rates, masks, strict=True)
+            optax.chain(adam, optax.scale_by_learning_rate(rate), scaling)
+            for rate, scaling in zip(constants.rates, scalings, strict=True)
         ]
 
     def inputs(self, constants: Constants, batch: Batch, key: jax.Array) -> StepInputs:

@@ -73,7 +73,9 @@ class Trainer:
         schedule = plan.schedule
         self._parts = parts = plan.method.partition(model, first_new, schedule.seed)
         runtime = plan.runtime
-        ops = choose_ops(runtime.precision, train=True, remat=runtime.remat, brief=first_new > 0)
+        ops = choose_ops(
+            runtime.precision, train=True, remat=runtime.remat, few_steps=first_new > 0
+        )
         ops = dataclasses.replace(ops, micro_batch=runtime.micro_batch)
         mode = Mode(parts.num_rows, ops, parts.train_statistics, devices.AXIS)
         extra_losses = tuple(plan.extra_losses.items())

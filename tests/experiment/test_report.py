@@ -122,7 +122,7 @@ def test_rates_are_searched_for_and_luck_and_transfer_are_measured(scored, tmp_p
     settings = (
         *(f"data.root={tmp_path}", "data.base=things", "tasks.classes='snow'", "tasks.shots=8"),
         *("tasks.base_test=4", "tasks.pictures=1", "train.steps=4", "learn.steps=12"),
-        *("search.factors=(1,1e9)", "search.steps=3", "search.photos=4", "experiment.seeds=2"),
+        *("search.rate_factors=(1,1e9)", "search.steps=3", "search.photos=4", "experiment.seeds=2"),
         *("experiment.variants='filit,no-transfer'", "experiment.new_bases='filit,no-transfer'"),
         *("experiment.transfer_curves=true", "evaluation.segmenter.steps=0"),
     )

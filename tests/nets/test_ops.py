@@ -151,10 +151,10 @@ def test_every_platforms_form_equals_the_plain_one_in_value_and_gradient(name, a
         assert_close(value_and_gradients(ops, name, arrays, others), expected, 2e-5)
 
 
-@pytest.mark.parametrize("brief", [False, True])
-def test_the_cpus_bfloat16_forms_differ_by_its_rounding_alone(brief):
-    ops = choose_ops("bfloat16", train=True, brief=brief, platform="cpu")
+@pytest.mark.parametrize("few_steps", [False, True])
+def test_the_cpus_bfloat16_forms_differ_by_its_rounding_alone(few_steps):
+    ops = choose_ops("bfloat16", train=True, few_steps=few_steps, platform="cpu")
     for name, arrays, others in CALLS:
-        if name.startswith(("convolve", "matmul")) and (arrays[0] is WIDE) != brief:
+        if name.startswith(("convolve", "matmul")) and (arrays[0] is WIDE) != few_steps:
             found, expected = (value_and_gradients(o, name, arrays, others) for o in (ops, Ops()))
             assert_close(found, expected, 2e-2)

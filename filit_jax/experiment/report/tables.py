@@ -153,7 +153,7 @@ def _findings_table(report: dict) -> Table:
 
 
 def _search_table(report: dict) -> Table:
-    factors = [str(factor) for factor in report["settings"]["search.factors"]]
+    factors = [str(factor) for factor in report["settings"]["search.rate_factors"]]
     rows = []
     for name, trials in report["search"].items():
         if trials.keys() >= set(factors):

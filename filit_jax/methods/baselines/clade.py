@@ -17,7 +17,7 @@ from filit_jax.model.model import Model
 from filit_jax.nets import initial
 from filit_jax.nets.layers import Conv, class_table
 from filit_jax.nets.network import Mode
-from filit_jax.training.method import Partition, UpdateMasks, padded_rows
+from filit_jax.training.method import Partition, UpdateScalings, padded_rows
 from filit_jax.training.state import Constants, State
 
 
@@ -107,10 +107,10 @@ class Clade(Spade):
             train_statistics=False,
         )
 
-    def update_masks(self, constants: Constants, num_rows: int) -> UpdateMasks:
+    def update_scalings(self, constants: Constants, num_rows: int) -> UpdateScalings:
         if "params" in constants.g:
             return learning.new_rows(constants, num_rows), optax.identity()
-        return super().update_masks(constants, num_rows)
+        return super().update_scalings(constants, num_rows)
 
     def merge(self, model: Model, g: dict, state: State, first_new: int) -> Model:
         return learning.merge(super().merge(model, g, state, first_new), g)

@@ -12,7 +12,7 @@ from filit_jax.methods.filit.row_mask import mask_rows
 from filit_jax.model.class_info import ClassInfo
 from filit_jax.model.model import Model
 from filit_jax.tensors import take_rows
-from filit_jax.training.method import Partition, UpdateMasks
+from filit_jax.training.method import Partition, UpdateScalings
 from filit_jax.training.state import Constants
 
 
@@ -72,7 +72,7 @@ def new_rows(constants: Constants, num_rows: int) -> optax.GradientTransformatio
     return mask_rows((constants.first_new <= rows) & (rows < constants.num_classes))
 
 
-def update_masks(constants: Constants, num_rows: int) -> UpdateMasks:
+def update_scalings(constants: Constants, num_rows: int) -> UpdateScalings:
     """Of the tables, only the new rows change. Of the head, only the added classes' channels do."""
     classes = jnp.arange(-1, num_rows)  # The head's first channel is "fake".
     added = (constants.first_added <= classes) & (classes < constants.num_classes)

@@ -19,7 +19,7 @@ from filit_jax.training.method import (
     Method,
     Partition,
     StepInputs,
-    UpdateMasks,
+    UpdateScalings,
     padded_rows,
 )
 from filit_jax.training.state import Constants, State
@@ -126,10 +126,10 @@ class Filit(Method):
         added_rows = padded_rows(len(model.classes) - model.base_rows)
         return learning.partition(model, model.base_rows + added_rows)
 
-    def update_masks(self, constants: Constants, num_rows: int) -> UpdateMasks:
+    def update_scalings(self, constants: Constants, num_rows: int) -> UpdateScalings:
         if "params" in constants.g:  # Frozen, so this is a task that trains only rows.
-            return learning.update_masks(constants, num_rows)
-        return super().update_masks(constants, num_rows)
+            return learning.update_scalings(constants, num_rows)
+        return super().update_scalings(constants, num_rows)
 
     def merge(self, model: Model, g: dict, state: State, first_new: int) -> Model:
         if not first_new:

@@ -24,7 +24,7 @@ from filit_jax.nets.layers import subsample
 from filit_jax.nets.perceptual import channel_statistics, standardised
 from filit_jax.progress import track
 from filit_jax.training import devices
-from filit_jax.training.method import Fake, Loss, Method, Partition, StepInputs, UpdateMasks
+from filit_jax.training.method import Fake, Loss, Method, Partition, StepInputs, UpdateScalings
 from filit_jax.training.state import Constants, State
 
 _PALETTE_PHOTOS = 2000
@@ -149,7 +149,7 @@ class StyledPretraining(Styled):
         parts = super().partition(model, first_new, seed)
         return dataclasses.replace(parts, frozen_d={"statistics": model.d_variables["statistics"]})
 
-    def update_masks(self, constants: Constants, num_rows: int) -> UpdateMasks:
+    def update_scalings(self, constants: Constants, num_rows: int) -> UpdateScalings:
         decay = optax.scale_by_schedule(lambda step: jnp.maximum(step / _CONSTANT_STEPS, 1) ** -0.5)
         both = optax.chain(equalised_rates(), decay)
         return both, both

@@ -26,8 +26,8 @@ from filit_jax.model.class_info import ClassInfo
 from filit_jax.model.model import Model
 from filit_jax.nets import region_features
 from filit_jax.nets.layers import subsample
-from filit_jax.tensors import take_rows
-from filit_jax.training.method import Fake, Loss, Partition, StepInputs, UpdateMasks, padded_rows
+from filit_jax.tensors import put_rows, take_rows
+from filit_jax.training.method import Fake, Loss, Partition, StepInputs, UpdateScalings, padded_rows
 from filit_jax.training.state import Constants, State
 
 # A base class with this share of the base's pixels is common enough to be a backdrop.
@@ -36,13 +36,14 @@ _CROP = 128
 # The new rows are padded to a multiple of this, so that most tasks share one program.
 _NEW_ROW_MULTIPLE = 4
 # Multiples of `learn.g_rate`. A row that few pixels read must move further to have an effect.
-_RATES = {"embedding": 12, "affine": 4, "noise": 3, "geometry": 16, "palette": 0}
+# The table "entries" has one for its noise entries, and one for those of edges and places.
+_RATES = {"embedding": 12, "affine": 4, "noise entries": 3, "other entries": 16, "palette": 0}
 # The rates fall with the inverse square root of the step, from about this one on.
 _DECAY_STEPS = 40
 
 
 def _noise_entries(table: Any) -> np.ndarray:
-    """Returns which of a table's entries [N, K, C] noise weights, as bool [K, 1]."""
+    """Returns bool [K, 1] for a table [N, K, C]: true for the entries that multiply noise."""
     return np.arange(table.shape[1])[:, None] < region_features.NOISE_ENTRIES
 
 
@@ -65,7 +66,8 @@ def with_plain_classes(model: Model, infos: Sequence[ClassInfo], new_palettes: n
 
 def _scaled(path: tuple, update: jax.Array) -> jax.Array:
     if path[-1].key == "entries":
-        return update * np.where(_noise_entries(update), _RATES["noise"], _RATES["geometry"])
+        rates = np.where(_noise_entries(update), _RATES["noise entries"], _RATES["other entries"])
+        return update * rates
     return update * _RATES[path[-1].key]
 
 
@@ -131,16 +133,14 @@ class StyledTask(Styled):
             num_rows=num_rows,
         )
 
-    def update_masks(self, constants: Constants, num_rows: int) -> UpdateMasks:
+    def update_scalings(self, constants: Constants, num_rows: int) -> UpdateScalings:
         by_table = optax.stateless(lambda updates, _: jax.tree.map_with_path(_scaled, updates))
         decay = optax.scale_by_schedule(lambda step: (1 + step / _DECAY_STEPS) ** -0.5)
         return optax.chain(by_table, decay), optax.identity()
 
     def merge(self, model: Model, g: dict, state: State, first_new: int) -> Model:
-        def with_new_rows(table: np.ndarray, new: np.ndarray) -> np.ndarray:
-            return np.concatenate([table[:first_new], new[: len(table) - first_new]])
-
-        modulation = jax.tree.map(with_new_rows, model.modulation, g["new_rows"])
+        unpadded = take_rows(g["new_rows"], slice(len(model.classes) - first_new))
+        modulation = put_rows(model.modulation, slice(first_new, None), unpadded)
         return dataclasses.replace(model, modulation=modulation)
 
     # The losses.
