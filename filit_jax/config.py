@@ -195,6 +195,7 @@ _STYLED: dict[str, Any] = {
     "generator": {"kind": "styled"},
     "perceptual": {"network": "resnet18", "level_weights": (0.25, 0.25, 0.25, 0.25)},
     "train": {"g_rate": 8e-3, "d_rate": 8e-3, "perceptual_weight": 1.5},
+    "learn": {"steps": 160, "batch_size": 2, "ema_decay": 0.9, "anchor_weight": 3.0},
 }
 _PRESETS: dict[str, list[dict[str, Any]]] = {
     "cpu": [
@@ -222,7 +223,6 @@ _PRESETS: dict[str, list[dict[str, Any]]] = {
                 "checkpoint_every": 1000,
                 "preview_every": 5000,
             },
-            "learn": {"steps": 160, "batch_size": 2, "ema_decay": 0.9, "anchor_weight": 3.0},
         },
     ],
     "small": [],

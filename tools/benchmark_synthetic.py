@@ -1,6 +1,6 @@
 """Measures whether drawn pictures help a segmenter, against copying and pasting real objects.
 
-    python -m filit_jax.tools.benchmark_synthetic BASE SHOTS TEST [--seeds 0 1 2]
+    python -m filit_jax.tools.benchmark_synthetic BASE SHOTS TEST [--flat] [--seeds 0 1 2]
 
 SHOTS and TEST are photos with outlines of one class. Each recipe fits the same segmenter, that of
 `filit evaluate`, to equally many random crops, and is scored by the class's IoU on TEST.
@@ -69,14 +69,13 @@ def pasted(source: View, target: View, random: np.random.Generator) -> View:
     return View(photo.round().astype(np.uint8), mask)
 
 
-def drawn(model: Model, folder: Path, shots: dict[str, View], seed: int) -> list[View]:
+def drawn(model: Model, folder: Path, shots: dict[str, View], seed: int, flat: bool) -> list[View]:
     """Returns what `filit generate MODEL SHOTS --onto SHOTS` draws, with the real objects too."""
     maps = read_label_maps(folder)
     photos: list[Photo] = [p for p in read_photos(folder) if PurePosixPath(p.name).name in shots]
     match = ClassMatch(model, maps.classes)
-    layouts = Layouts(
-        maps.maps, match, model.base_rows, seed * _VARIATIONS, _VARIATIONS, Scenes(model, photos)
-    )
+    scenes = Scenes(model, photos, flat=flat)
+    layouts = Layouts(maps.maps, match, model.base_rows, seed * _VARIATIONS, _VARIATIONS, scenes)
     return [
         View(
             layout.draw(model, native=False),
@@ -121,6 +120,7 @@ def main() -> None:
     parser.add_argument("shots", type=Path)
     parser.add_argument("test", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--flat", action="store_true", help="as for `filit generate`")
     options = parser.parse_args()
     runtime.tune_process()
     data = filit_jax.read_dataset(options.shots)
@@ -134,7 +134,8 @@ def main() -> None:
         random = np.random.default_rng(seed)
         targets = random.integers(len(shots), size=(len(shots), _VARIATIONS))
         copies = [pasted(shots[i], shots[j], random) for (i, _), j in np.ndenumerate(targets)]
-        ours = drawn(filit_jax.learn(options.base, data, seed=seed), options.shots, by_stem, seed)
+        model = filit_jax.learn(options.base, data, seed=seed)
+        ours = drawn(model, options.shots, by_stem, seed, options.flat)
         recipes = {
             "The shots alone": [shots],
             "With copy-and-paste": [shots, copies],

@@ -115,7 +115,7 @@ def train_preset(start: Model | None) -> str:
 
 def learn_preset(model: Model) -> str:
     """Names the preset whose section `learn` suits a model."""
-    return "outdoors" if isinstance(model.generator, StyledGenerator) else "small"
+    return "cpu" if isinstance(model.generator, StyledGenerator) else "small"
 
 
 def _some(section: ConfigDict, names: Sequence[str]) -> dict[str, Any]:

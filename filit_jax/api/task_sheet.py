@@ -5,17 +5,18 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
+from filit_jax.data.classes import class_key
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.shots import shot_views
 from filit_jax.data.views import View, spread
-from filit_jax.model.labelling import pseudo_label
 from filit_jax.model.model import Model
 from filit_jax.outputs import FileKind
 from filit_jax.sheets import TASK_SHEET, contact_sheet, has_mark, save_png
-from filit_jax.weights.perceptual import load_perceptual
+from filit_jax.synthesis.scenes import GROUND
 
 SHEET = FileKind("a sheet that filit learn drew", lambda path: has_mark(path, TASK_SHEET))
 _SHOTS = 5
+_HORIZON = 0.3
 
 
 def sheet_path(model_path: Path) -> Path:
@@ -31,15 +32,18 @@ def _square(view: View, first_new: int, size: int) -> View:
     return View(view.photo[window], view.labels[window])
 
 
+def _with_backdrop(labels: np.ndarray, model: Model) -> np.ndarray:
+    """Puts sky and ground where `labels` has none. A base that lacks them uses its first class."""
+    rows = {class_key(info.name): row for row, info in enumerate(model.class_info) if info.seen}
+    ground = next((rows[name] for name in GROUND if name in rows), 1)
+    above = np.arange(len(labels)) < _HORIZON * len(labels)
+    return np.where(labels > 0, labels, np.where(above, rows.get("sky", 1), ground)[:, None])
+
+
 def write_task_sheet(
-    path: Path,
-    before: Model,
-    model: Model,
-    first_new: int,
-    shots: Dataset,
-    perceptual_source: str = "",
+    path: Path, before: Model, model: Model, first_new: int, shots: Dataset
 ) -> None:
-    """Draws the classes from the row `first_new` on, in their shots' surroundings.
+    """Draws the classes from the row `first_new` on, among the known classes of their shots.
 
     `before` has the same classes as `model`, as they were before the task's first step.
     """
@@ -49,8 +53,7 @@ def write_task_sheet(
     new_rows = first_new + np.flatnonzero(shots.pixels[:, first_new:].sum(axis=0))
     shown = shot_views(shots, new_rows.tolist(), model.scale, zoom=True, quiet=True)
     squares = [_square(shown[i], first_new, model.scale.size) for i in spread(len(shown), _SHOTS)]
-    _, perceptual_params = load_perceptual(model.perceptual, perceptual_source)
-    views = [pseudo_label(square, model, perceptual_params) for square in squares]
+    views = [View(photo, _with_backdrop(labels, model)) for photo, labels in squares]
 
     def drawn(model: Model, first_seed: int) -> list[np.ndarray]:
         seeds = range(first_seed, first_seed + len(views))

@@ -144,7 +144,7 @@ def learn(
     Args:
       model: a `Model`, which is left as it is, or a path or a shipped model's name.
       dataset: the shots, or their path. Classes are matched with the model's by name.
-      config: from `preset`; by default "outdoors" for a styled generator, and else "small". Only
+      config: from `preset`; by default "cpu" for a styled generator, and else "small". Only
         `seed`, `learn`, `runtime` and `perceptual.weights` are read.
       classes: the data's classes to learn, or a map from them to new names. By default, all that
         have pixels and that the model lacks. Other unknown classes count as unlabelled.

@@ -57,6 +57,9 @@ def generate(
         bool | None,
         typer.Option("--material/--object", help="With --onto: replace a region, or stand in it."),
     ] = None,
+    flat: Annotated[
+        bool, typer.Option("--flat", help="With --onto: objects lie wholly on the ground.")
+    ] = False,
     choices: Annotated[
         list[str] | None,
         typer.Option(
@@ -69,8 +72,8 @@ def generate(
     """Draw a picture of each label map."""
     from filit_jax import runtime
 
-    if not onto and (on or material is not None):
-        raise FilitError("--on, --material and --object need --onto.")
+    if not onto and (on or flat or material is not None):
+        raise FilitError("--on, --flat, --material and --object need --onto.")
     if form not in (None, "masks", "coco", "yolo"):
         raise FilitError(f"--format is coco, yolo or masks, not {form!r}.")
     config = (
@@ -100,7 +103,7 @@ def generate(
     chosen = parse_choices(choices or (), maps.classes, prefix)
     match = ClassMatch(loaded, maps.classes, chosen, only_chosen=bool(onto), warn_of_namesakes=True)
     weights = config.perceptual.weights if config else ""
-    scenes = Scenes(loaded, listed, on or (), weights) if listed else None
+    scenes = Scenes(loaded, listed, on or (), weights, flat) if listed else None
     annotated = form in ("coco", "yolo")
     layouts = Layouts(
         maps.maps, match, loaded.base_rows, seed or 0, variations, scenes, material, annotated

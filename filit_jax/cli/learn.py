@@ -85,5 +85,5 @@ def learn(
     save(learned, target, force=force)
     say(f"Wrote {out}, which adds {', '.join(names)}.")
     before = untrained[0] if untrained else learned
-    write_task_sheet(sheet, before, learned, len(base.classes), shots, config.perceptual.weights)
+    write_task_sheet(sheet, before, learned, len(base.classes), shots)
     say(f"{sheet_path(out)} shows the result.")

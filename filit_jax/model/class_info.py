@@ -26,6 +26,7 @@ class ClassInfo:
       learned_beside_more: its shots showed more added classes than `learned_beside` has room for.
       renamed_from: its name in the shots, if the model had another class of that name.
       continues: the added classes whose rows it was trained on from, the latest first.
+      material: it ran past the frame in its shots, and so was learned as a surface.
     """
 
     name: str
@@ -37,6 +38,7 @@ class ClassInfo:
     learned_beside_more: bool = False
     renamed_from: str | None = None
     continues: tuple[str, ...] = ()
+    material: bool = False
 
     def header(self) -> dict[str, Any]:
         """Returns the record as a file stores it."""

@@ -17,7 +17,7 @@ _GRID = 5
 _ORIENTATIONS = 4
 _WAVE_SIZE = 7
 # How many entries `textures` has. They come first in a table, as does that of `grain`.
-NOISE_ENTRIES = 1 + _ORIENTATIONS + 4
+_NOISE_ENTRIES = 1 + _ORIENTATIONS + 4
 
 
 class Entries(NamedTuple):
@@ -26,6 +26,11 @@ class Entries(NamedTuple):
     size: int
     indices: jax.Array
     weights: jax.Array
+
+
+def is_noise_entry(table: jax.Array | np.ndarray) -> np.ndarray:
+    """Returns bool [K, 1] for a table [N, K, C]: true for the entries that multiply noise."""
+    return np.arange(table.shape[1])[:, None] < _NOISE_ENTRIES
 
 
 def joined(kinds: Sequence[Entries]) -> Entries:

@@ -48,12 +48,20 @@ class Conditions(NamedTuple):
 
 
 def recoloured(variables: dict, colours: Mapping[int, Sequence[int]]) -> dict:
-    """Returns the variables with some rows' mean colour, RGB from 0 to 255, set in every scene."""
+    """Returns the variables with some rows' mean colour, RGB from 0 to 255, set in every scene.
+
+    A class loses its texture in a tint that it never had, so it gets the nearest that it did have.
+    """
     palette = np.array(variables["modulation"]["palette"])
     for row, colour in colours.items():
-        palette[row, :, :3] = np.divide(colour, 127.5) - 1
+        means, slopes, spreads = np.split(palette[row], 3, -1)
+        wanted = np.divide(colour, 127.5) - 1
+        tints = np.percentile(means - means.mean(-1, keepdims=True), [2, 98], axis=0)
+        means[:] = wanted.mean() + np.clip(wanted - wanted.mean(), *tints)
         # The region still gets lighter or darker downwards, but keeps its hue.
-        palette[row, :, 3:6] = palette[row, :, 3:6].mean(-1, keepdims=True)
+        slopes[:] = slopes.mean(-1, keepdims=True)
+        # The contrast of a dark scene would be too little for a bright colour.
+        spreads[:] = np.maximum(spreads, np.median(spreads, 0))
     return variables | {"modulation": variables["modulation"] | {"palette": palette}}
 
 

@@ -93,4 +93,4 @@ def is_material(maps: Sequence[np.ndarray]) -> bool:
             largest = np.bincount(regions.ravel())[1:].argmax()
             box = ndimage.find_objects(regions)[largest]
             votes.append(_cut_sides(regions[box] == largest + 1, box, labels.shape) >= 2)
-    return 2 * sum(votes) > len(votes)
+    return bool(2 * sum(votes) > len(votes))

@@ -38,12 +38,13 @@ def _stands(mask: np.ndarray, ground: np.ndarray) -> bool:
 
 
 def place(
-    outlines: Sequence[Outline], ground: np.ndarray, random: np.random.Generator
+    outlines: Sequence[Outline], ground: np.ndarray, random: np.random.Generator, flat: bool = False
 ) -> Placed | None:
     """Stands each outline on the bool [H, W] `ground`, whole, and apart from the others.
 
     Each gets a random place, the size that suits its distance, and half of the time a mirror
     image. One that finds no room is left out. Returns None if all are.
+    A `flat` thing, such as a puddle, lies on the ground with all of its area.
     """
     height, width = ground.shape
     spots = np.flatnonzero(ground)
@@ -69,7 +70,8 @@ def place(
             box = np.s_[top : top + tall, left : left + wide]
             sized = resize_labels(labels, (tall, wide))
             mask = sized > 0
-            if _stands(mask, ground[box]) and not taken[box][mask].any():
+            grounded = ground[box][mask].all() if flat else _stands(mask, ground[box])
+            if grounded and not taken[box][mask].any():
                 count += 1
                 placed.labels[box][mask] = sized[mask]
                 placed.instances[box][mask] = count

@@ -68,12 +68,14 @@ class Scenes:
     Attributes:
       on: the classes to stand on or to replace; empty for the default.
       perceptual_source: as the setting `perceptual.weights`, for labelling photos.
+      flat: objects lie on the ground, instead of standing on it.
     """
 
     model: Model
     listed: LabelMaps | list[Photo]
     on: Sequence[str] = ()
     perceptual_source: str = ""
+    flat: bool = False
 
     def __post_init__(self) -> None:
         listed = self.listed
@@ -116,7 +118,7 @@ class Scenes:
     ) -> tuple[Scene, Placed]:
         """Returns a random scene that has room for some of the objects, and their places in it."""
         for scene in map(self._scene, self._in_random_order(random)):
-            if placed := place(outlines, self._ground_of(scene), random):
+            if placed := place(outlines, self._ground_of(scene), random, self.flat):
                 return scene, placed
         raise self._lacking("room for an object on")
 

@@ -61,3 +61,14 @@ def test_objects_stand_on_the_ground_apart_smaller_when_far_and_facing_either_wa
     assert len(heights) == 80 and facing == {True, False}
     assert stats.pearsonr(bottoms, heights).statistic > 0.85
     assert place([Outline(shape, 0.3, 0.9)], ground & False, np.random.default_rng(0)) is None
+
+
+def test_a_flat_thing_lies_wholly_on_the_ground():
+    ground = np.broadcast_to(np.arange(64)[:, None] >= 40, (64, 64))
+    outline = Outline(np.ones((10, 6), int), 0.4, 0.9)
+
+    def reaches_above(flat):
+        placed = [place([outline], ground, np.random.default_rng(s), flat) for s in range(10)]
+        return [p.labels[~ground].any() for p in placed]
+
+    assert any(reaches_above(False)) and not any(reaches_above(True))

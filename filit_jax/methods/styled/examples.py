@@ -9,8 +9,6 @@ from filit_jax.data.scale import resize_labels, resize_photo
 from filit_jax.data.views import View
 from filit_jax.methods.styled.appearance import Regions, measure
 
-# A shot is seen at sizes between these multiples of its own.
-_ZOOMS = (0.5, 1.15)
 _MOST_BANDS = 3
 
 
@@ -46,26 +44,26 @@ class ShotCrops(StyledCrops):
     Attributes:
       palette: the model's, [N, scenes, A]. The older classes take a random scene's appearance.
       backdrops: the rows that may stand around the new classes; empty to keep the shots' own.
-      zoom: show each shot at many sizes.
+      zooms: a shot is seen at sizes between these multiples of its own; None for only its own.
     """
 
     palette: np.ndarray
     backdrops: np.ndarray
-    zoom: bool
+    zooms: tuple[float, float] | None
 
     def crop(self, place: int, index: int) -> dict[str, np.ndarray]:
         random = np.random.default_rng([self.seed, place])
         view, appearance = self._view_and_appearance(index, random)
-        if self.zoom:
-            view = self._resized(view, random)
+        if self.zooms:
+            view = self._resized(view, np.exp(random.uniform(*np.log(self.zooms))))
         if len(self.backdrops):
             view = View(view.photo, self._surrounded(view.labels, random))
         first_new = min(self.focus)
         appearance[:first_new] = self.palette[:first_new, random.integers(self.palette.shape[1])]
         return self.cut(view, random) | {"appearance": appearance}
 
-    def _resized(self, view: View, random: np.random.Generator) -> View:
-        zoom = max(np.exp(random.uniform(*np.log(_ZOOMS))), self.size / min(view.labels.shape))
+    def _resized(self, view: View, zoom: float) -> View:
+        zoom = max(zoom, self.size / min(view.labels.shape))
         height, width = (round(zoom * side) for side in view.labels.shape)
         labels = resize_labels(view.labels, (height, width))
         if not np.isin(labels, self.focus).any():

@@ -6,10 +6,11 @@ import jax
 import jax.numpy as jnp
 
 from filit_jax.nets.layers import subsample
-from filit_jax.nets.ops import Ops
+from filit_jax.nets.ops import Ops, windows
 
 # A plain surface invents nothing, so a part that is missing must weigh more.
 _MISSING_SHARE = 0.75
+_ROUGHNESS_SIZES = 3
 
 
 def adversarial(scores: Sequence[jax.Array], as_real: bool) -> jax.Array:
@@ -66,6 +67,27 @@ def nearest_features(
     missing = distances.min(2)
     invented = distances.min(1)
     return (counted * (_MISSING_SHARE * missing + (1 - _MISSING_SHARE) * invented)).mean()
+
+
+def roughness(real: jax.Array, fake: jax.Array, counted: jax.Array, ops: Ops = Ops()) -> jax.Array:
+    """The squared gap between the mean steps from pixel to pixel, in 4 directions and at 3 sizes.
+
+    Cosines ignore contrast, so without this a zebra's stripes come out grey.
+
+    Args:
+      real, fake: [B, H, W, 3].
+      counted: bool [B, H, W]. A picture weighs as much as its share of these pixels.
+    """
+    planes = jnp.stack([real.mean(-1), fake.mean(-1), counted.astype(real.dtype)], -1)
+    terms = []
+    for _ in range(_ROUGHNESS_SIZES):
+        a, b, c, d = windows(planes, 2)
+        inside = (a + b + c + d)[..., 2] == 4
+        steps = jnp.abs(jnp.stack([a - b, a - c, a - d, b - c]))
+        gaps = (inside * (steps[..., 0] - steps[..., 1])).sum((2, 3)) / (inside.sum((1, 2)) + 1)
+        terms.append((jnp.square(gaps) * inside.mean((1, 2))).mean())
+        planes = ops.average_pool(planes)
+    return jnp.stack(terms).mean()
 
 
 def colour(real: jax.Array, fake: jax.Array, y: jax.Array, num_classes: int, ops: Ops) -> jax.Array:

@@ -6,7 +6,7 @@ compared with the shots directly, by `losses.nearest_features`.
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -22,10 +22,13 @@ from filit_jax.methods.styled.appearance import measure
 from filit_jax.methods.styled.examples import ShotCrops
 from filit_jax.methods.styled.method import Styled
 from filit_jax.methods.styled.palettes import palettes
+from filit_jax.methods.styled.task_rates import task_rates
 from filit_jax.model.class_info import ClassInfo
 from filit_jax.model.model import Model
-from filit_jax.nets import region_features
 from filit_jax.nets.layers import subsample
+from filit_jax.nets.region_features import is_noise_entry
+from filit_jax.nets.styled_generator import StyledGenerator
+from filit_jax.synthesis.instances import is_material
 from filit_jax.tensors import put_rows, take_rows
 from filit_jax.training.method import Fake, Loss, Partition, StepInputs, UpdateScalings, padded_rows
 from filit_jax.training.state import Constants, State
@@ -33,18 +36,12 @@ from filit_jax.training.state import Constants, State
 # A base class with this share of the base's pixels is common enough to be a backdrop.
 _BACKDROP_AREA = 0.01
 _CROP = 128
+# A shot is seen at sizes between these multiples of its own.
+_OBJECT_ZOOMS = (0.5, 1.15)
+_MATERIAL_ZOOMS = (0.9, 1.1)
 # The new rows are padded to a multiple of this, so that most tasks share one program.
 _NEW_ROW_MULTIPLE = 4
-# Multiples of `learn.g_rate`. A row that few pixels read must move further to have an effect.
-# The table "entries" has one for its noise entries, and one for those of edges and places.
-_RATES = {"embedding": 12, "affine": 4, "noise entries": 3, "other entries": 16, "palette": 0}
-# The rates fall with the inverse square root of the step, from about this one on.
-_DECAY_STEPS = 40
-
-
-def _noise_entries(table: Any) -> np.ndarray:
-    """Returns bool [K, 1] for a table [N, K, C]: true for the entries that multiply noise."""
-    return np.arange(table.shape[1])[:, None] < region_features.NOISE_ENTRIES
+_ROUGHNESS_WEIGHT = 15
 
 
 def with_plain_classes(model: Model, infos: Sequence[ClassInfo], new_palettes: np.ndarray) -> Model:
@@ -58,17 +55,10 @@ def with_plain_classes(model: Model, infos: Sequence[ClassInfo], new_palettes: n
         if path[-1].key != "entries":
             return mean
         shared = model.params[path[0].key]["entries"]
-        return np.where(_noise_entries(table), -shared, mean)
+        return np.where(is_noise_entry(table), -shared, mean)
 
     rows = take_rows(jax.tree.map_with_path(plain, model.modulation), [0] * len(infos))
     return model.with_classes(infos, rows | {"palette": new_palettes})
-
-
-def _scaled(path: tuple, update: jax.Array) -> jax.Array:
-    if path[-1].key == "entries":
-        rates = np.where(_noise_entries(update), _RATES["noise entries"], _RATES["other entries"])
-        return update * rates
-    return update * _RATES[path[-1].key]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,6 +83,10 @@ class StyledTask(Styled):
     ) -> Model:
         """A new class takes its palette from the shots. Its other rows are plain, or a donor's."""
         first_new = len(model.classes)
+        infos = [
+            dataclasses.replace(info, material=is_material([view.labels == row for view in views]))
+            for row, info in enumerate(infos, first_new)
+        ]
         new_palettes = palettes(list(map(measure, views)), first_new + len(infos), first_new)
         if self.donor is None:
             return with_plain_classes(model, infos, new_palettes)
@@ -108,12 +102,17 @@ class StyledTask(Styled):
         size = max(_CROP, self.generator.size_multiple)
         fields: dict[str, Any] = vars(crops) | {"size": min(size, crops.size)}
         common = 1 + np.flatnonzero(model.d_variables["areas"][1:] >= _BACKDROP_AREA)
+        zooms = _OBJECT_ZOOMS
+        if all(model.class_info[row].material for row in crops.focus):
+            # A pattern is its size and its slant, which zooming and mirroring would average away.
+            zooms = _MATERIAL_ZOOMS
+            fields["flips"] = None
         return ShotCrops(
             **fields,
             num_rows=_num_rows(model),
             palette=model.modulation["palette"],
             backdrops=common if self.surround else common[:0],
-            zoom=self.zoom,
+            zooms=zooms if self.zoom else None,
         )
 
     # What is trained.
@@ -123,10 +122,12 @@ class StyledTask(Styled):
         num_rows = _num_rows(model)
         tables = learning.padded_modulation(model, num_rows)
         count = len(model.classes) - first_new
-        new = take_rows(tables, slice(first_new, first_new + count + -count % _NEW_ROW_MULTIPLE))
+        padding = -count % _NEW_ROW_MULTIPLE
+        new = take_rows(tables, slice(first_new, first_new + count + padding))
+        materials = np.pad([info.material for info in model.class_info[first_new:]], (0, padding))
         return Partition(
             g={"new_rows": new},
-            frozen_g={"params": model.params, "modulation": tables},
+            frozen_g={"params": model.params, "modulation": tables, "materials": materials},
             d={},
             frozen_d={"statistics": model.d_variables["statistics"]},
             d_vectors={},
@@ -134,9 +135,9 @@ class StyledTask(Styled):
         )
 
     def update_scalings(self, constants: Constants, num_rows: int) -> UpdateScalings:
-        by_table = optax.stateless(lambda updates, _: jax.tree.map_with_path(_scaled, updates))
-        decay = optax.scale_by_schedule(lambda step: (1 + step / _DECAY_STEPS) ** -0.5)
-        return optax.chain(by_table, decay), optax.identity()
+        return task_rates(
+            cast(StyledGenerator, self.generator).strides, constants.g["materials"]
+        ), optax.identity()
 
     def merge(self, model: Model, g: dict, state: State, first_new: int) -> Model:
         unpadded = take_rows(g["new_rows"], slice(len(model.classes) - first_new))
@@ -179,9 +180,11 @@ class StyledTask(Styled):
         ):
             counted = subsample(y, y.shape[1] // phi_real.shape[1]) >= first_new
             nearest += losses.nearest_features(phi_real, phi_fake, counted, mode.ops)
+        roughness = losses.roughness(inputs.real, fake.images, inputs.labels >= first_new, mode.ops)
         loss = (
             Loss.sum_of()
             .plus("g_nearest", nearest / share, self.perceptual_weight)
+            .plus("g_roughness", roughness / share, _ROUGHNESS_WEIGHT)
             .plus("g_colour", self.colour_loss(fake, inputs) / share, self.colour_weight)
         )
         if not self.anchor_weight:

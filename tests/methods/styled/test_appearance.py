@@ -69,7 +69,7 @@ def test_a_shot_is_seen_at_many_sizes_among_many_neighbours():
         num_rows=8,
         palette=palette,
         backdrops=np.array([1, 3]),
-        zoom=True,
+        zooms=(0.5, 1.15),
     )
     areas, neighbours = [], set()
     for crop in (crops.crop(place, 0) for place in range(40)):

@@ -53,3 +53,14 @@ def test_augmentation_moves_photos_and_labels_alike():
     np.testing.assert_array_equal(augment.shift(images[..., 0] > 0), expected[..., 0] > 0)
     drawn = Augmentation.sample(jax.random.split(jax.random.key(0), 2), jax.random.key(1))
     assert not np.allclose(*drawn(np.stack([images[0]] * 2)), atol=0.01)
+
+
+def test_roughness_is_the_gap_in_mean_steps_within_the_counted_pixels():
+    # Columns of +-a step by 2a in three of the four directions, and are flat at coarser sizes.
+    columns = np.broadcast_to(np.float32([1, -1] * 16)[:, None], (1, 32, 32, 3))
+    everywhere = np.ones((1, 32, 32), bool)
+    loss = losses.roughness(0.5 * columns, 0.2 * columns, everywhere)
+    assert loss == pytest.approx(0.6**2 * 3 / 4 / 3, 0.01)
+    assert losses.roughness(columns, -columns, everywhere) == 0
+    left = everywhere & (np.arange(32) < 16)
+    assert losses.roughness(columns * ~left[..., None], 0 * columns, left) == 0

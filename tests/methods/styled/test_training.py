@@ -82,6 +82,19 @@ def test_seeds_give_a_class_each_of_its_shots_colours_and_a_donors_earlier_ones(
     }
 
 
+def test_a_class_that_runs_past_the_frame_learns_as_a_material(styled):
+    photo = tiny.blocks("snow").pairs[0].photo()
+    labels = np.ones_like(LABELS)
+    labels[5:11, 8:16] = 2
+    shots = filit_jax.Dataset.from_arrays(("unlabelled", "moss", "stone"), [photo], [labels])
+    before, after = (filit_jax.learn(styled, shots, CONFIG, steps=steps) for steps in (0, 1))
+    assert [info.material for info in after.class_info[-2:]] == [True, False]
+    grain = [model.modulation["input2"]["entries"][-2:] for model in (before, after)]
+    moss, stone = np.abs(np.subtract(*grain)).max((1, 2))
+    # Adam's first update is the rate, whatever the gradient.
+    assert moss / stone == pytest.approx(7 / 0.6, 0.01)
+
+
 def test_a_chosen_colour_changes_its_class_alone(styled):
     plain = styled.generate(LABELS).astype(int)
     same = [styled.generate(LABELS, colours={"Brick": c}) for c in ("#5a96f0", (90, 150, 240))]
