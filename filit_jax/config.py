@@ -55,6 +55,7 @@ def _defaults() -> dict[str, Any]:
             "texture_weight": 6.0,
             "colour_weight": 3.0,
             "crop": 128,
+            "without_lines": (),
             "lighting": True,
             "flip": True,
             "ema_decay": 0.995,
@@ -191,10 +192,14 @@ _PAPER: dict[str, Any] = {
         "sees_contrast": False,
     },
 }
+_NATURE = (
+    *("sky", "sun", "moon", "sea", "river", "mountain", "rock", "sand", "desert"),
+    *("field", "grass", "plant", "tree", "road"),
+)
 _STYLED: dict[str, Any] = {
     "generator": {"kind": "styled"},
     "perceptual": {"network": "resnet18", "level_weights": (0.25, 0.25, 0.25, 0.25)},
-    "train": {"g_rate": 8e-3, "d_rate": 8e-3, "perceptual_weight": 1.5},
+    "train": {"g_rate": 8e-3, "d_rate": 8e-3, "perceptual_weight": 1.5, "without_lines": _NATURE},
     "learn": {"steps": 160, "batch_size": 2, "ema_decay": 0.9, "anchor_weight": 3.0},
 }
 _PRESETS: dict[str, list[dict[str, Any]]] = {

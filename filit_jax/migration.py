@@ -22,7 +22,7 @@ FORMAT_1_VALUES: Mapping[str, Any] = {
     **{
         key: value
         for key, value in _SMALL.items()
-        if key.endswith(("depths", "texture_weight", "colour_weight", ".crop"))
+        if key.endswith(("depths", "texture_weight", "colour_weight", ".crop", "without_lines"))
     },
 }
 

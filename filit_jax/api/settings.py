@@ -95,7 +95,7 @@ def pretraining_of(networks: Networks, section: ConfigDict) -> Method:
     """Returns the method that trains a base of these networks, given the section `train`."""
     if not isinstance(networks[0], StyledGenerator):
         return filit_of(networks, section)
-    options = _some(section, (*_STYLED, "texture_weight", "crop"))
+    options = _some(section, (*_STYLED, "texture_weight", "crop", "without_lines"))
     return StyledPretraining(*networks, (0.0, section.beta2), **options)
 
 

@@ -16,8 +16,9 @@ from filit_jax.nets.ops import Ops, pad, windows
 _GRID = 5
 _ORIENTATIONS = 4
 _WAVE_SIZE = 7
+_LINE_ENTRIES = 4
 # How many entries `textures` has. They come first in a table, as does that of `grain`.
-_NOISE_ENTRIES = 1 + _ORIENTATIONS + 4
+_NOISE_ENTRIES = 1 + _ORIENTATIONS + _LINE_ENTRIES
 
 
 class Entries(NamedTuple):
@@ -31,6 +32,12 @@ class Entries(NamedTuple):
 def is_noise_entry(table: jax.Array | np.ndarray) -> np.ndarray:
     """Returns bool [K, 1] for a table [N, K, C]: true for the entries that multiply noise."""
     return np.arange(table.shape[1])[:, None] < _NOISE_ENTRIES
+
+
+def is_line_entry(table: jax.Array | np.ndarray) -> np.ndarray:
+    """The same for those of the noise entries that draw straight lines, which are the last."""
+    late = np.arange(table.shape[1])[:, None] >= _NOISE_ENTRIES - _LINE_ENTRIES
+    return is_noise_entry(table) & late
 
 
 def joined(kinds: Sequence[Entries]) -> Entries:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from filit_jax.data.classes import rows_by_name
 from filit_jax.data.dataset import Dataset
 from filit_jax.data.pipeline import Crops
 from filit_jax.data.views import Views, spread
@@ -22,6 +23,7 @@ from filit_jax.methods.styled.palettes import palettes
 from filit_jax.model.model import Model
 from filit_jax.nets.layers import subsample
 from filit_jax.nets.perceptual import channel_statistics, standardised
+from filit_jax.nets.region_features import is_line_entry
 from filit_jax.progress import track
 from filit_jax.training import devices
 from filit_jax.training.method import Fake, Loss, Method, Partition, StepInputs, UpdateScalings
@@ -94,6 +96,7 @@ class StyledPretraining(Styled):
     perceptual_weight: float
     texture_weight: float
     crop: int = dataclasses.field(compare=False)
+    without_lines: tuple[str, ...] = dataclasses.field(compare=False)
 
     def _scores(self, d: dict, images: jax.Array, features: Sequence, inputs: StepInputs) -> Any:
         module = self.discriminator.in_mode(inputs.mode)
@@ -147,7 +150,17 @@ class StyledPretraining(Styled):
 
     def partition(self, model: Model, first_new: int, seed: int) -> Partition:
         parts = super().partition(model, first_new, seed)
-        return dataclasses.replace(parts, frozen_d={"statistics": model.d_variables["statistics"]})
+        return dataclasses.replace(
+            parts,
+            frozen_g={"without_lines": self._rows_without_lines(model)},
+            frozen_d={"statistics": model.d_variables["statistics"]},
+        )
+
+    def _rows_without_lines(self, model: Model) -> np.ndarray:
+        return rows_by_name(model.classes, self.without_lines) >= 0
+
+    def generator_variables(self, trained: dict, frozen: dict) -> dict:
+        return _with_lines_removed(trained, frozen["without_lines"])
 
     def update_scalings(self, constants: Constants, num_rows: int) -> UpdateScalings:
         decay = optax.scale_by_schedule(lambda step: jnp.maximum(step / _CONSTANT_STEPS, 1) ** -0.5)
@@ -155,10 +168,27 @@ class StyledPretraining(Styled):
         return both, both
 
     def merge(self, model: Model, g: dict, state: State, first_new: int) -> Model:
+        g = jax.device_get(_with_lines_removed(g, self._rows_without_lines(model)))
         # The palette is measured, and no step reads it.
         g = g | {"modulation": g["modulation"] | {"palette": model.modulation["palette"]}}
         merged = super().merge(model, g, state, first_new)
         return dataclasses.replace(merged, d_variables=model.d_variables | merged.d_variables)
+
+
+def _with_lines_removed(g: dict, rows: np.ndarray) -> dict:
+    """Returns the generator with no straight lines in the classes that bool `rows` [N] marks.
+
+    The discriminator sees only patches, and so would let lines run across a whole meadow.
+    """
+
+    def removed(path: tuple, table: jax.Array) -> jax.Array:
+        if path[-1].key != "entries":
+            return table
+        # A class's entries are added to the shared ones.
+        shared = g["params"][path[0].key]["entries"]
+        return jnp.where(rows[:, None, None] & is_line_entry(table), -shared, table)
+
+    return g | {"modulation": jax.tree.map_with_path(removed, g["modulation"])}
 
 
 def _feature_statistics(model: Model, views: Views, perceptual: dict) -> dict[str, np.ndarray]:

@@ -41,6 +41,13 @@ def test_a_base_learns_its_classes_colours_and_to_label_photos(styled):
     assert (guessed == LABELS).mean() > 0.75
 
 
+def test_classes_of_nature_have_no_straight_lines(styled):
+    entries = styled.modulation["input1"]["entries"] + styled.params["input1"]["entries"]
+    sky, grass, brick = np.abs(entries[1:]).max(-1) > 0
+    assert brick.all() and (sky == grass).all()
+    assert np.flatnonzero(~grass).tolist() == [5, 6, 7, 8]
+
+
 def test_nothing_is_forgotten(styled, snow):
     later = filit_jax.learn(snow, tiny.blocks("sea", names=("unlabelled", "snow", "grass")), CONFIG)
     assert_nothing_forgotten([styled, snow, later])
