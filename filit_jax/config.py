@@ -75,6 +75,7 @@ def _defaults() -> dict[str, Any]:
             "labelmix_weight": 0.0,
             "critic_weight": 2.0,
             "colour_weight": 0.5,
+            "roughness_weight": 15.0,
             "flip": True,
             "ema_decay": 0.97,
             "labelled_only": True,
@@ -192,14 +193,20 @@ _PAPER: dict[str, Any] = {
         "sees_contrast": False,
     },
 }
-_NATURE = (
+# Classes in which a straight line across the picture would be a fault.
+_WITHOUT_LINES = (
     *("sky", "sun", "moon", "sea", "river", "mountain", "rock", "sand", "desert"),
     *("field", "grass", "plant", "tree", "road"),
 )
 _STYLED: dict[str, Any] = {
     "generator": {"kind": "styled"},
     "perceptual": {"network": "resnet18", "level_weights": (0.25, 0.25, 0.25, 0.25)},
-    "train": {"g_rate": 8e-3, "d_rate": 8e-3, "perceptual_weight": 1.5, "without_lines": _NATURE},
+    "train": {
+        "g_rate": 8e-3,
+        "d_rate": 8e-3,
+        "perceptual_weight": 1.5,
+        "without_lines": _WITHOUT_LINES,
+    },
     "learn": {"steps": 160, "batch_size": 2, "ema_decay": 0.9, "anchor_weight": 3.0},
 }
 _PRESETS: dict[str, list[dict[str, Any]]] = {
@@ -243,15 +250,16 @@ _PRESETS: dict[str, list[dict[str, Any]]] = {
     "mini": [_PAPER, {"generator": {"widths": (512, 512, 512, 256, 128, 64, 32)}}],
     "paper": [_PAPER],
     "demo": [
+        _STYLED,
         {
-            "generator": {"widths": (128, 64, 32, 16), "strides": (8, 4, 2, 1)},
+            "generator": {"widths": (64, 48, 32, 16), "strides": (8, 4, 2, 1)},
+            "discriminator": {"widths": (16, 32)},
             "perceptual": {"network": "pyramid", "level_weights": (0.5, 0.3, 0.2)},
-            "train": {"steps": 1000, "preview_every": 0},
-            "learn": {"steps": 150},
+            "train": {"steps": 1000, "ema_decay": 0.98, "preview_every": 0},
             "data": {"base": "landscapes", "scenes": 200},
             "tasks": {"folders": ("lavender", "maples"), "folder_shots": 5, "pictures": 2},
             "evaluation": {"enabled": False},
-        }
+        },
     ],
 }
 _OPTIONAL = ("train.steps", "learn.steps")

@@ -12,28 +12,31 @@ from filit_jax.config import flatten, override, preset
 logger = logging.getLogger(__name__)
 
 _SMALL = flatten(preset("small"))
+# The endings of keys that FILIT does not read.
+_STYLED_ONLY = (
+    *("depths", ".crop", "without_lines"),
+    *("texture_weight", "colour_weight", "roughness_weight"),
+)
 # Settings that format 1 did not record, with the values that say what it did.
 FORMAT_1_VALUES: Mapping[str, Any] = {
     "edition": 1,
     "generator.kind": "filit",
     "generator.norm_positions": False,
     "search.rate_factors": (1.0,),
-    # FILIT reads none of these.
-    **{
-        key: value
-        for key, value in _SMALL.items()
-        if key.endswith(("depths", "texture_weight", "colour_weight", ".crop", "without_lines"))
-    },
+    **{key: value for key, value in _SMALL.items() if key.endswith(_STYLED_ONLY)},
 }
 
 
-def _before_cpu_was_styled(current: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
-    """In format 1, `cpu` was what `small` is now. Undoes the changes that a user did not make."""
+def _before_presets_were_styled(
+    current: Mapping[str, Any], stored: Mapping[str, Any]
+) -> dict[str, Any]:
+    """In format 1, `cpu` and `demo` were FILIT's. Undoes the changes that a user did not make."""
     if current["generator.kind"] == "filit":
         return {}
+    name = "demo" if current["data.scenes"] else "cpu"
     return {
         key: stored.get(key, _SMALL[key])
-        for key, value in flatten(preset("cpu")).items()
+        for key, value in flatten(preset(name)).items()
         if current[key] == value != _SMALL[key]
     }
 
@@ -49,7 +52,7 @@ def as_begun(
     if not stored or stored.get("edition", 1) > 1:
         return config
     current = flatten(config)
-    values = _before_cpu_was_styled(current, stored) | dict(FORMAT_1_VALUES)
+    values = _before_presets_were_styled(current, stored) | dict(FORMAT_1_VALUES)
     changes = [f"{key}={value}" for key, value in values.items() if current[key] != value]
     shown = [change for change in changes if not change.startswith("edition")]
     if shown and folder:

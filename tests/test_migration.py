@@ -16,6 +16,7 @@ from PIL import Image
 
 import filit_jax
 from filit_jax.api.settings import training_settings
+from filit_jax.config import flatten
 from filit_jax.errors import FilitError
 from filit_jax.experiment import protocol
 from filit_jax.experiment.chain import Chain
@@ -104,4 +105,18 @@ def test_a_run_of_the_earlier_cpu_preset_keeps_its_settings():
     earlier = tiny.override(filit_jax.preset("small"), ["edition=1", "train.g_rate=0.008"])
     stored = {k: v for k, v in training_settings(data, earlier).items() if k not in FORMAT_1_VALUES}
     now = as_begun(filit_jax.preset("cpu"), json.loads(json.dumps(stored)))
+    assert now.to_dict() == earlier.to_dict()
+
+
+def test_a_demo_of_the_earlier_preset_keeps_its_settings():
+    own = (
+        *("generator.widths=(128,64,32,16)", "generator.strides=(8,4,2,1)"),
+        *("perceptual.network=pyramid", "perceptual.level_weights=(0.5,0.3,0.2)"),
+        *("train.steps=1000", "train.preview_every=0", "learn.steps=150"),
+        *("data.base=landscapes", "data.scenes=200", "tasks.folders=('lavender','maples')"),
+        *("tasks.folder_shots=5", "tasks.pictures=2", "evaluation.enabled=false", "edition=1"),
+    )
+    earlier = tiny.override(filit_jax.preset("small"), own)
+    stored = {k: v for k, v in flatten(earlier).items() if k not in FORMAT_1_VALUES}
+    now = as_begun(filit_jax.preset("demo"), json.loads(json.dumps(stored)))
     assert now.to_dict() == earlier.to_dict()

@@ -101,11 +101,12 @@ def pretraining_of(networks: Networks, section: ConfigDict) -> Method:
 
 def task_of(model: Model, section: ConfigDict, donor: str | None = None) -> Method:
     """Returns the method that adds classes to `model`, given the section `learn`."""
-    networks = model.generator, model.discriminator, model.perceptual
-    if not isinstance(model.generator, StyledGenerator):
-        return filit_of(networks, section, transfer=section.transfer, donor=donor)
-    options = _some(section, (*_STYLED, "anchor_weight", "surround", "zoom"))
-    return StyledTask(*networks, (0.0, section.beta2), **options, donor=donor)
+    generator = model.generator
+    others = model.discriminator, model.perceptual
+    if not isinstance(generator, StyledGenerator):
+        return filit_of((generator, *others), section, transfer=section.transfer, donor=donor)
+    options = _some(section, (*_STYLED, "roughness_weight", "anchor_weight", "surround", "zoom"))
+    return StyledTask(generator, *others, (0.0, section.beta2), **options, donor=donor)
 
 
 def train_preset(start: Model | None) -> str:

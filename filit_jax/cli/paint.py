@@ -13,11 +13,11 @@ import typer
 from filit_jax.cli import options
 from filit_jax.cli.reporting import say
 from filit_jax.errors import FilitError
-from filit_jax.pretrained import MODELS
+from filit_jax.pretrained import DEFAULT_MODEL
 
 logger = logging.getLogger(__name__)
 
-_MODEL = Path(next(iter(MODELS)))
+_MODEL = Path(DEFAULT_MODEL)
 _KEEP = Path("filit-classes")
 
 

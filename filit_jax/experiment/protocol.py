@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ml_collections import ConfigDict
@@ -96,19 +96,27 @@ def _plan(config: ConfigDict, workdir: Path, location: str, force: bool) -> Tabl
     return Table(f"{len(planned)} models in {location}", columns, rows)
 
 
-def run(config: ConfigDict, workdir: str | Path, force: bool = False) -> Results | None:
+def run(
+    config: ConfigDict,
+    workdir: str | Path,
+    force: bool = False,
+    before_training: Callable[[Path], None] | None = None,
+) -> Results | None:
     """Runs the experiment in `workdir`, from wherever it stopped. Only the writer gets results.
 
     `workdir` may be on gs://. With `force`, it may hold other files.
+    `before_training` is called with the folder, as soon as it may be written to.
     """
     validate(config)
     with open_workdir(workdir, records.workdir_kind(config)) as folder:
-        results = _run(records.as_begun(config, folder), folder, force)
+        results = _run(records.as_begun(config, folder), folder, force, before_training)
     devices.wait_for_all()
     return results if devices.is_writer() else None
 
 
-def _run(config: ConfigDict, workdir: Path, force: bool) -> Results:
+def _run(
+    config: ConfigDict, workdir: Path, force: bool, before_training: Callable[[Path], None] | None
+) -> Results:
     variants = choose_variants(config)
     writer = devices.is_writer()
     with contextlib.ExitStack() as stack:
@@ -116,6 +124,8 @@ def _run(config: ConfigDict, workdir: Path, force: bool) -> Results:
             outputs = records.experiment_outputs(config, force)
             stack.enter_context(outputs.claim(workdir, records.workdir_kind(config)))
             records.begin(config, variants, workdir)
+            if before_training:
+                before_training(workdir)
         stages = stack.enter_context(_stages(config, workdir / "data" if writer else None))
         if writer:
             settings = records.checked_settings(config, variants, stages, workdir)

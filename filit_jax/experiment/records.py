@@ -28,9 +28,11 @@ _FREE = (
     *("data.root", "data.tfds_dir", "data.download"),
     *("tasks.pictures", "tasks.folders", "tasks.prefixes", "tasks.folder_test"),
 )
+# What `filit demo` draws before it trains.
+GALLERY = "shipped-model.png"
 _ENTRIES = (
     *("settings.json", "split.json", "results.json", "sheet.png", "report.json", "report.html"),
-    TRIALS,
+    *(TRIALS, GALLERY),
     *("base", "jobs", "segmenter", "scores", "features.sqlite", "export/pictures", "export/maps"),
     *(
         f"models/**/{stem}.{suffix}"

@@ -35,7 +35,7 @@ def is_noise_entry(table: jax.Array | np.ndarray) -> np.ndarray:
 
 
 def is_line_entry(table: jax.Array | np.ndarray) -> np.ndarray:
-    """The same for those of the noise entries that draw straight lines, which are the last."""
+    """Returns bool [K, 1] for a table [N, K, C]: true for the entries that draw straight lines."""
     late = np.arange(table.shape[1])[:, None] >= _NOISE_ENTRIES - _LINE_ENTRIES
     return is_noise_entry(table) & late
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 _HERE = Path(__file__).parent
 MODELS = {name: _HERE / name / "model.safetensors" for name in ("starter",)}
+DEFAULT_MODEL = next(iter(MODELS))
 LAYOUTS = {
     "outdoor-layouts": _HERE / "outdoors" / "layouts",
     "street-layouts": _HERE / "starter" / "layouts",

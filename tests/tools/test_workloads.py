@@ -9,8 +9,8 @@ from tools import torch_baseline, workloads
 
 
 def test_the_floor_counts_what_pytorch_counts():
-    config = preset("demo")
-    config.perceptual.network = "vgg16"
+    config = preset("small")
+    config.generator.update(widths=(128, 64, 32, 16), strides=(8, 4, 2, 1))
     model, ours = workloads.random_model(config, 12), workloads.operations(config, 12)
     trainer = torch_baseline.Trainer("factored", model, workloads.random_vgg(config), learning=True)
     labels, images = torch.zeros(1, 64, 64, dtype=torch.long), torch.zeros(1, 3, 64, 64)

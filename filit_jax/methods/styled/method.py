@@ -19,6 +19,7 @@ from filit_jax.methods.styled import losses
 from filit_jax.methods.styled.appearance import measure
 from filit_jax.methods.styled.augmentation import Augmentation
 from filit_jax.methods.styled.examples import StyledCrops
+from filit_jax.methods.styled.muting import muted
 from filit_jax.methods.styled.palettes import palettes
 from filit_jax.model.model import Model
 from filit_jax.nets.layers import subsample
@@ -180,15 +181,7 @@ def _with_lines_removed(g: dict, rows: np.ndarray) -> dict:
 
     The discriminator sees only patches, and so would let lines run across a whole meadow.
     """
-
-    def removed(path: tuple, table: jax.Array) -> jax.Array:
-        if path[-1].key != "entries":
-            return table
-        # A class's entries are added to the shared ones.
-        shared = g["params"][path[0].key]["entries"]
-        return jnp.where(rows[:, None, None] & is_line_entry(table), -shared, table)
-
-    return g | {"modulation": jax.tree.map_with_path(removed, g["modulation"])}
+    return g | {"modulation": muted(g, rows, is_line_entry)}
 
 
 def _feature_statistics(model: Model, views: Views, perceptual: dict) -> dict[str, np.ndarray]:

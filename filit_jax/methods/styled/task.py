@@ -6,7 +6,7 @@ compared with the shots directly, by `losses.nearest_features`.
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,7 @@ from filit_jax.methods.styled import losses
 from filit_jax.methods.styled.appearance import measure
 from filit_jax.methods.styled.examples import ShotCrops
 from filit_jax.methods.styled.method import Styled
+from filit_jax.methods.styled.muting import muted
 from filit_jax.methods.styled.palettes import palettes
 from filit_jax.methods.styled.task_rates import task_rates
 from filit_jax.model.class_info import ClassInfo
@@ -41,7 +42,6 @@ _OBJECT_ZOOMS = (0.5, 1.15)
 _MATERIAL_ZOOMS = (0.9, 1.1)
 # The new rows are padded to a multiple of this, so that most tasks share one program.
 _NEW_ROW_MULTIPLE = 4
-_ROUGHNESS_WEIGHT = 15
 
 
 def with_plain_classes(model: Model, infos: Sequence[ClassInfo], new_palettes: np.ndarray) -> Model:
@@ -49,15 +49,11 @@ def with_plain_classes(model: Model, infos: Sequence[ClassInfo], new_palettes: n
 
     Such a class is a smooth surface in its palette's colours. It has no texture to unlearn.
     """
-
-    def plain(path: tuple, table: np.ndarray) -> np.ndarray:
-        mean = table[1 : model.base_rows].mean(0, keepdims=True)
-        if path[-1].key != "entries":
-            return mean
-        shared = model.params[path[0].key]["entries"]
-        return np.where(is_noise_entry(table), -shared, mean)
-
-    rows = take_rows(jax.tree.map_with_path(plain, model.modulation), [0] * len(infos))
+    means = jax.tree.map(
+        lambda table: table[1 : model.base_rows].mean(0, keepdims=True), model.modulation
+    )
+    plain = muted({"params": model.params, "modulation": means}, np.ones(1, bool), is_noise_entry)
+    rows = take_rows(plain, [0] * len(infos))
     return model.with_classes(infos, rows | {"palette": new_palettes})
 
 
@@ -65,7 +61,9 @@ def with_plain_classes(model: Model, infos: Sequence[ClassInfo], new_palettes: n
 class StyledTask(Styled):
     """The attributes are the settings of the same names, and `donor` is as for FILIT."""
 
+    generator: StyledGenerator
     perceptual_weight: float
+    roughness_weight: float
     anchor_weight: float
     surround: bool = dataclasses.field(compare=False)
     zoom: bool = dataclasses.field(compare=False)
@@ -135,9 +133,7 @@ class StyledTask(Styled):
         )
 
     def update_scalings(self, constants: Constants, num_rows: int) -> UpdateScalings:
-        return task_rates(
-            cast(StyledGenerator, self.generator).strides, constants.g["materials"]
-        ), optax.identity()
+        return task_rates(self.generator.strides, constants.g["materials"]), optax.identity()
 
     def merge(self, model: Model, g: dict, state: State, first_new: int) -> Model:
         unpadded = take_rows(g["new_rows"], slice(len(model.classes) - first_new))
@@ -169,28 +165,28 @@ class StyledTask(Styled):
     def g_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
         mode = inputs.mode
         first_new = inputs.constants.first_new
+        is_new = inputs.labels >= first_new
         # Means over the whole picture are scaled up, or a small object would hardly weigh in them.
         share = (inputs.whole.labels >= first_new).mean(dtype=jnp.float32)
         share = jax.lax.pmean(share, mode.axis_name)
 
         nearest = jnp.float32(0)
         y = inputs.extras["y"]
-        for phi_real, phi_fake in zip(
-            inputs.extras["real_features"][-2:], on_fake[-2:], strict=True
-        ):
+        deepest = zip(inputs.extras["real_features"][-2:], on_fake[-2:], strict=True)
+        for phi_real, phi_fake in deepest:
             counted = subsample(y, y.shape[1] // phi_real.shape[1]) >= first_new
             nearest += losses.nearest_features(phi_real, phi_fake, counted, mode.ops)
-        roughness = losses.roughness(inputs.real, fake.images, inputs.labels >= first_new, mode.ops)
+        roughness = losses.roughness(inputs.real, fake.images, is_new, mode.ops)
         loss = (
             Loss.sum_of()
             .plus("g_nearest", nearest / share, self.perceptual_weight)
-            .plus("g_roughness", roughness / share, _ROUGHNESS_WEIGHT)
+            .plus("g_roughness", roughness / share, self.roughness_weight)
             .plus("g_colour", self.colour_loss(fake, inputs) / share, self.colour_weight)
         )
         if not self.anchor_weight:
             return loss
         drawn, before = fake.extras
-        spill = anchor_loss(drawn, before, inputs.labels >= first_new)
+        spill = anchor_loss(drawn, before, is_new)
         return loss.plus("g_spill", spill / share, self.anchor_weight)
 
     def d_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
