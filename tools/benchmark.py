@@ -2,13 +2,14 @@
 
     python -m filit_jax.tools.benchmark [--jobs generate pretrain learn scaling] [--preset paper]
 
-Each contestant has a process of its own, and they take turns, so that a change in the machine's
-speed reaches all alike. Run it on a quiet machine. It needs the `torch` extra and a C++ compiler,
-on Linux or macOS. Compiling PyTorch's steps takes some minutes each.
+Each contestant has a process of its own, and takes turns with the first, so that a change in the
+machine's speed reaches both. Run it on a quiet machine. It needs the `torch` extra and a C++
+compiler, on Linux or macOS. Compiling PyTorch's steps takes some minutes each.
 """
 
 import argparse
 import contextlib
+import itertools
 import json
 import os
 import resource
@@ -16,7 +17,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from filit_jax import runtime
@@ -25,8 +26,10 @@ from filit_jax.config import override, preset
 _JOBS = {"generate": "Generation", "pretrain": "Pre-training step", "learn": "Learning step"}
 # What `runtime.tune_process` does for our commands. PyTorch gains as much from it.
 _TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
-_LEAST_ROUNDS = 5
-_SECONDS_EACH = 4
+_ROUNDS = 5
+_SECONDS_EACH = 10
+# Does a job once, and returns its seconds and the process's peak bytes.
+_Runner = Callable[[], tuple[float, int]]
 
 
 class Contestant(NamedTuple):
@@ -88,46 +91,67 @@ def _serve(job: str, name: str, batch: int, contestant: Contestant) -> None:
         print(json.dumps([time.perf_counter() - start, _peak_bytes(contestant)]), flush=True)
 
 
-def race(job: str, name: str, batch: int, contestants: list[Contestant]) -> list[list[float]]:
-    """Returns each contestant's median seconds and peak bytes."""
-    with contextlib.ExitStack() as stack:
+class Timing(NamedTuple):
+    """A contestant's median seconds, their ratio to the first's in the same heat, and its peak."""
 
-        def start(contestant: Contestant) -> Callable[[], list[float]]:
-            request = json.dumps([job, name, batch, contestant])
-            process: Any = subprocess.Popen(
-                [sys.executable, "-m", f"{__package__}.benchmark", "--serve", request],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env=os.environ | ({} if contestant.ours else _TUNED_MALLOC),
-                text=True,
-            )
-            stack.enter_context(process)
-
-            def once() -> list[float]:
-                print(file=process.stdin, flush=True)
-                return json.loads(process.stdout.readline())
-
-            once()  # It compiles.
-            return once
-
-        def turn(once: Callable[[], list[float]]) -> list[list[float]]:
-            # The first call finds the last contestant's data in the caches, and its threads awake.
-            results = [once()]
-            while sum(seconds for seconds, _ in results) < _SECONDS_EACH / _LEAST_ROUNDS:
-                results.append(once())
-            return results[1:] or results
-
-        runners = list(map(start, contestants))
-        rounds = [[turn(once) for once in runners] for _ in range(_LEAST_ROUNDS)]
-    return [
-        [statistics.median(seconds for turn in turns for seconds, _ in turn), turns[-1][-1][1]]
-        for turns in zip(*rounds, strict=True)
-    ]
+    seconds: float
+    ratio: float
+    peak_bytes: int
 
 
-def _print_rows(titles: list[str], results: list[list[float]]) -> None:
-    for title, (seconds, peak) in zip(titles, results, strict=True):
-        ratio = seconds / results[0][0]
+@contextlib.contextmanager
+def _started(job: str, name: str, batch: int, contestant: Contestant) -> Iterator[_Runner]:
+    """Yields a function that has the contestant's process do the job once."""
+    request = json.dumps([job, name, batch, contestant])
+    process: Any = subprocess.Popen(
+        [sys.executable, "-m", f"{__package__}.benchmark", "--serve", request],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=os.environ | ({} if contestant.ours else _TUNED_MALLOC),
+        text=True,
+    )
+
+    def once() -> tuple[float, int]:
+        print(file=process.stdin, flush=True)
+        return tuple(json.loads(process.stdout.readline()))
+
+    with process:
+        once()  # It compiles.
+        yield once
+
+
+def _turn(once: _Runner) -> list[tuple[float, int]]:
+    results = [once()]
+    while sum(seconds for seconds, _ in results) < _SECONDS_EACH / _ROUNDS:
+        results.append(once())
+    # The first call finds the other contestant's data in the caches, and its threads awake.
+    return results[1:] or results
+
+
+def _median(results: list[tuple[float, int]]) -> float:
+    return statistics.median(seconds for seconds, _ in results)
+
+
+def race(job: str, name: str, batch: int, contestants: list[Contestant]) -> list[Timing]:
+    """Times the first contestant against each other one, in a heat of their own.
+
+    All at once would not fit in memory, since each keeps about 5 GB for a training step.
+    """
+    first_results = []
+    timings = []
+    with _started(job, name, batch, contestants[0]) as first:
+        for contestant in contestants[1:]:
+            with _started(job, name, batch, contestant) as other:
+                rounds = [(_turn(first), _turn(other)) for _ in range(_ROUNDS)]
+            ours, theirs = (list(itertools.chain(*turns)) for turns in zip(*rounds, strict=True))
+            timings.append(Timing(_median(theirs), _median(theirs) / _median(ours), theirs[-1][1]))
+            first_results += ours
+        first_results += _turn(first)
+    return [Timing(_median(first_results), 1, first_results[-1][1]), *timings]
+
+
+def _print_rows(titles: list[str], timings: list[Timing]) -> None:
+    for title, (seconds, ratio, peak) in zip(titles, timings, strict=True):
         print(f"| {title} | {seconds * 1e3:,.0f} | {ratio:.2f} | {peak / 1e9:.1f} |", flush=True)
 
 
