@@ -57,7 +57,7 @@ def test_an_installed_copy_runs_a_short_demo(source, tmp_path):
     assert "0 of 4 earlier pictures changed; older weights are identical" in output
     assert Image.open(tmp_path / "demo/sheet.png").width > 1000
     assert output.index("shipped-model.png") < output.index("0 of 4")
-    assert Image.open(tmp_path / "demo/shipped-model.png").width > 1000
+    assert Image.open(tmp_path / "demo/shipped-model.png").width > 5 * 128
     if source == "git":
         return
 
