@@ -143,10 +143,11 @@ def race(job: str, name: str, batch: int, contestants: list[Contestant]) -> list
         for contestant in contestants[1:]:
             with _started(job, name, batch, contestant) as other:
                 rounds = [(_turn(first), _turn(other)) for _ in range(_ROUNDS)]
-            ours, theirs = (list(itertools.chain(*turns)) for turns in zip(*rounds, strict=True))
-            timings.append(Timing(_median(theirs), _median(theirs) / _median(ours), theirs[-1][1]))
-            first_results += ours
-        first_results += _turn(first)
+            firsts, others = (list(itertools.chain(*turns)) for turns in zip(*rounds, strict=True))
+            ratio = _median(others) / _median(firsts)
+            timings.append(Timing(_median(others), ratio, others[-1][1]))
+            first_results += firsts
+        first_results = first_results or _turn(first)
     return [Timing(_median(first_results), 1, first_results[-1][1]), *timings]
 
 

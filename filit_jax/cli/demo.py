@@ -7,7 +7,7 @@ import typer
 
 from filit_jax.cli import options
 from filit_jax.cli.reporting import say
-from filit_jax.pretrained import DEFAULT_MODEL, MODELS
+from filit_jax.pretrained import DEFAULT_MODEL, LAYOUTS_OF, MODELS
 
 _SEEDS = range(4)
 
@@ -27,11 +27,11 @@ def demo(
     from filit_jax.experiment import protocol
     from filit_jax.experiment.records import GALLERY
 
-    def first(workdir: Path) -> None:
+    def show_shipped_model(workdir: Path) -> None:
         _draw_gallery(workdir / GALLERY)
         say(f"{out / GALLERY} shows what the model {DEFAULT_MODEL} draws. Now a tiny one trains.")
 
-    results = protocol.run(config, out, force=force, before_training=first)
+    results = protocol.run(config, out, force=force, before_training=show_shipped_model)
     if results:
         say(results.summary())
         raise typer.Exit(results.forgot)
@@ -44,7 +44,7 @@ def _draw_gallery(path: Path) -> None:
     from filit_jax.synthesis.matching import read_label_maps
 
     model = load(MODELS[DEFAULT_MODEL])
-    layouts = read_label_maps(MODELS[DEFAULT_MODEL].with_name("layouts"), model)
+    layouts = read_label_maps(LAYOUTS_OF[DEFAULT_MODEL], model)
     rows = []
     for name, labels in layouts.items():
         pictures = [model.generate(labels, seed, name=name) for seed in _SEEDS]

@@ -5,10 +5,8 @@ from pathlib import Path
 _HERE = Path(__file__).parent
 MODELS = {name: _HERE / name / "model.safetensors" for name in ("starter",)}
 DEFAULT_MODEL = next(iter(MODELS))
-LAYOUTS = {
-    "outdoor-layouts": _HERE / "outdoors" / "layouts",
-    "street-layouts": _HERE / "starter" / "layouts",
-}
+LAYOUTS_OF = {name: _HERE / name / "layouts" for name in ("outdoors", "starter")}
+LAYOUTS = {"outdoor-layouts": LAYOUTS_OF["outdoors"], "street-layouts": LAYOUTS_OF["starter"]}
 
 
 def find_model(path: str | Path) -> Path:
