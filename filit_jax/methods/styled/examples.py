@@ -5,11 +5,13 @@ import dataclasses
 import numpy as np
 
 from filit_jax.data.pipeline import Crops
+from filit_jax.data.positions import positional_map
 from filit_jax.data.scale import resize_labels, resize_photo
 from filit_jax.data.views import View
 from filit_jax.methods.styled.appearance import Regions, measure
 
 _MOST_BANDS = 3
+_WIDENING_CHANCE = 0.2
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,11 +47,13 @@ class ShotCrops(StyledCrops):
       palette: the model's, [N, scenes, A]. The older classes take a random scene's appearance.
       backdrops: the rows that may stand around the new classes; empty to keep the shots' own.
       zooms: a shot is seen at sizes between these multiples of its own; None for only its own.
+      narrow: new rows that the shots show only in strips, though a user may paint them widely.
     """
 
     palette: np.ndarray
     backdrops: np.ndarray
     zooms: tuple[float, float] | None
+    narrow: tuple[int, ...] = ()
 
     def crop(self, place: int, index: int) -> dict[str, np.ndarray]:
         random = np.random.default_rng([self.seed, place])
@@ -60,7 +64,31 @@ class ShotCrops(StyledCrops):
             view = View(view.photo, self._surrounded(view.labels, random))
         first_new = min(self.focus)
         appearance[:first_new] = self.palette[:first_new, random.integers(self.palette.shape[1])]
-        return self.cut(view, random) | {"appearance": appearance}
+        narrow = np.intersect1d(view.labels, self.narrow)
+        if len(narrow) and random.random() < _WIDENING_CHANCE:
+            row = int(random.choice(narrow))
+            view = self._widened(view, row, appearance[row], random)
+            crop = dataclasses.replace(self, focus=(row,)).cut(view, random)
+        else:
+            crop = self.cut(view, random)
+        return crop | {"appearance": appearance}
+
+    def _widened(
+        self, view: View, row: int, appearance: np.ndarray, random: np.random.Generator
+    ) -> View:
+        """Paints a band of the class across the view, plainly, in its appearance's colours.
+
+        A strip is all edge. Learned from strips alone, a wide region takes any colour at all.
+        """
+        height = self.size // 2
+        top = random.choice([0, (len(view.labels) - height) // 2, len(view.labels) - height])
+        band = slice(top, top + height)
+        photo, labels = view.photo.copy(), view.labels.copy()
+        labels[band] = row
+        mean, slope, _ = np.split(appearance, 3)
+        colours = mean + slope * positional_map(labels)[band, :, :1]
+        photo[band] = np.clip(np.round((colours + 1) * 127.5), 0, 255)
+        return View(photo, labels)
 
     def _resized(self, view: View, zoom: float) -> View:
         zoom = max(zoom, self.size / min(view.labels.shape))

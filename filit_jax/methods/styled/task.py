@@ -14,7 +14,7 @@ import numpy as np
 import optax
 
 from filit_jax.data.pipeline import Crops
-from filit_jax.data.views import View
+from filit_jax.data.views import View, Views
 from filit_jax.methods.filit import learning
 from filit_jax.methods.filit.extras.masking import anchor_loss
 from filit_jax.methods.styled import losses
@@ -36,6 +36,8 @@ from filit_jax.training.state import Constants, State
 
 # A base class with this share of the base's pixels is common enough to be a backdrop.
 _BACKDROP_AREA = 0.01
+# A material with less than this share of its shots' pixels is seen only in strips.
+_NARROW_AREA = 0.1
 _CROP = 128
 # A shot is seen at sizes between these multiples of its own.
 _OBJECT_ZOOMS = (0.5, 1.15)
@@ -100,8 +102,9 @@ class StyledTask(Styled):
         size = max(_CROP, self.generator.size_multiple)
         fields: dict[str, Any] = vars(crops) | {"size": min(size, crops.size)}
         common = 1 + np.flatnonzero(model.d_variables["areas"][1:] >= _BACKDROP_AREA)
+        materials = [row for row in crops.focus if model.class_info[row].material]
         zooms = _OBJECT_ZOOMS
-        if all(model.class_info[row].material for row in crops.focus):
+        if len(materials) == len(crops.focus):
             # A pattern is its size and its slant, which zooming and mirroring would average away.
             zooms = _MATERIAL_ZOOMS
             fields["flips"] = None
@@ -111,6 +114,7 @@ class StyledTask(Styled):
             palette=model.modulation["palette"],
             backdrops=common if self.surround else common[:0],
             zooms=zooms if self.zoom else None,
+            narrow=tuple(row for row in materials if _usual_share(crops.views, row) < _NARROW_AREA),
         )
 
     # What is trained.
@@ -191,6 +195,12 @@ class StyledTask(Styled):
 
     def d_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
         return Loss.sum_of()
+
+
+def _usual_share(views: Views, row: int) -> float:
+    """Returns the median share of a class in the views that show it."""
+    shares = np.array([(views[index].labels == row).mean() for index in range(len(views))])
+    return np.median(shares[shares > 0])
 
 
 def _num_rows(model: Model) -> int:

@@ -81,3 +81,20 @@ def test_a_shot_is_seen_at_many_sizes_among_many_neighbours():
         neighbours.add(tuple(np.unique(crop["labels"][~new])))
     assert max(areas) > 12**2 and min(areas) < 8**2
     assert neighbours == {(1,), (3,), (1, 3)}
+
+
+def test_a_class_of_strips_is_also_seen_as_a_wide_band_of_its_colour():
+    labels = np.ones((64, 64), np.int16)
+    labels[:2] = 2
+    photo = np.where(labels[..., None] == 2, np.uint8([200, 40, 90]), np.uint8(0))
+    view = View(photo, labels)
+    shared = {"num_rows": 3, "palette": np.zeros((3, 256, 9), np.float32), "zooms": None}
+    crops = ShotCrops([view], 32, 0, focus=(1, 2), backdrops=np.zeros(0), narrow=(2,), **shared)
+    heights = []
+    for crop in (crops.crop(place, 0) for place in range(60)):
+        band = crop["labels"] == 2
+        assert (crop["photos"][band] == [200, 40, 90]).all()
+        assert not crop["photos"][~band].any()
+        heights.append(band[:, 0].sum())
+    assert max(heights) == 16 and np.median(heights) <= 2
+    assert (view.labels == 2).sum() == 2 * 64
