@@ -33,9 +33,10 @@ def _before_presets_were_styled(
     """In format 1, `cpu` and `demo` were FILIT's. Undoes the changes that a user did not make."""
     if current["generator.kind"] == "filit":
         return {}
+    # Only the run's own preset is undone. A user's value may equal one of the other preset's.
+    name = "demo" if current["data.scenes"] else "cpu"
     return {
         key: stored.get(key, _SMALL[key])
-        for name in ("cpu", "demo")
         for key, value in flatten(preset(name)).items()
         if current[key] == value != _SMALL[key]
     }

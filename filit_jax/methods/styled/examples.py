@@ -42,6 +42,7 @@ class ShotCrops(StyledCrops):
     """For a task. Only the new classes, `focus`, are compared with the photo.
 
     Everything else is free to vary, so the new rows cannot come to rely on it.
+    Each crop also holds bool [H, W] "textured". Where it is false, the photo gives only a colour.
 
     Attributes:
       palette: the model's, [N, scenes, A]. The older classes take a random scene's appearance.
@@ -69,9 +70,11 @@ class ShotCrops(StyledCrops):
             row = int(random.choice(narrow))
             view = self._widened(view, row, appearance[row], random)
             crop = dataclasses.replace(self, focus=(row,)).cut(view, random)
+            textured = crop["labels"] != row
         else:
             crop = self.cut(view, random)
-        return crop | {"appearance": appearance}
+            textured = np.ones_like(crop["labels"], bool)
+        return crop | {"appearance": appearance, "textured": textured}
 
     def _widened(
         self, view: View, row: int, appearance: np.ndarray, random: np.random.Generator

@@ -175,12 +175,13 @@ class StyledTask(Styled):
         share = jax.lax.pmean(share, mode.axis_name)
 
         nearest = jnp.float32(0)
-        y = inputs.extras["y"]
+        textured = is_new & inputs.extras["textured"]
+        shifted = inputs.extras["augment"].shift(textured)
         deepest = zip(inputs.extras["real_features"][-2:], on_fake[-2:], strict=True)
         for phi_real, phi_fake in deepest:
-            counted = subsample(y, y.shape[1] // phi_real.shape[1]) >= first_new
+            counted = subsample(shifted, shifted.shape[1] // phi_real.shape[1])
             nearest += losses.nearest_features(phi_real, phi_fake, counted, mode.ops)
-        roughness = losses.roughness(inputs.real, fake.images, is_new, mode.ops)
+        roughness = losses.roughness(inputs.real, fake.images, textured, mode.ops)
         loss = (
             Loss.sum_of()
             .plus("g_nearest", nearest / share, self.perceptual_weight)

@@ -95,6 +95,8 @@ def test_a_class_of_strips_is_also_seen_as_a_wide_band_of_its_colour():
         band = crop["labels"] == 2
         assert (crop["photos"][band] == [200, 40, 90]).all()
         assert not crop["photos"][~band].any()
+        assert crop["textured"][~band].all()
+        assert crop["textured"][band].sum() <= 2 * 32
         heights.append(band[:, 0].sum())
     assert max(heights) == 16 and np.median(heights) <= 2
     assert (view.labels == 2).sum() == 2 * 64
