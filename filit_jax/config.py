@@ -52,7 +52,7 @@ def _defaults() -> dict[str, Any]:
             "perceptual_weight": 3.0,
             "labelmix_weight": 0.0,
             "critic_weight": 1.0,
-            "texture_weight": 6.0,
+            "texture_weight": 9.0,
             "colour_weight": 3.0,
             "crop": 128,
             "without_lines": (),
@@ -230,7 +230,7 @@ _PRESETS: dict[str, list[dict[str, Any]]] = {
             },
             "discriminator": {"widths": (32, 64, 128, 160)},
             "train": {
-                "steps": 160_000,
+                "steps": 120_000,
                 "ema_decay": 0.9995,
                 "checkpoint_every": 1000,
                 "preview_every": 5000,
@@ -255,7 +255,8 @@ _PRESETS: dict[str, list[dict[str, Any]]] = {
             "generator": {"widths": (64, 48, 32, 16), "strides": (8, 4, 2, 1)},
             "discriminator": {"widths": (16, 32)},
             "perceptual": {"network": "pyramid", "level_weights": (0.5, 0.3, 0.2)},
-            "train": {"steps": 1000, "ema_decay": 0.98, "preview_every": 0},
+            # The pyramid has so few channels that their directions say little about a texture.
+            "train": {"steps": 1000, "ema_decay": 0.98, "preview_every": 0, "texture_weight": 1.0},
             "data": {"base": "landscapes", "scenes": 200},
             "tasks": {"folders": ("lavender", "maples"), "folder_shots": 5, "pictures": 2},
             "evaluation": {"enabled": False},

@@ -103,7 +103,10 @@ def styled(private_cache):
     """A tiny base with the styled generator, trained on `tiny.blocks` in many tints."""
     from tests import tiny
 
-    return trained_once("styled", tiny.styled_config("train.g_rate=0.02"), 600, count=60, tint=45)
+    # The blocks are flat, so the loss that compares place by place teaches them best.
+    losses = ("train.texture_weight=1", "train.perceptual_weight=10")
+    config = tiny.styled_config("train.g_rate=0.02", *losses)
+    return trained_once("styled", config, 600, count=60, tint=45)
 
 
 @pytest.fixture(scope="session")

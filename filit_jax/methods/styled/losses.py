@@ -18,25 +18,21 @@ def adversarial(scores: Sequence[jax.Array], as_real: bool) -> jax.Array:
     return jnp.stack([jax.nn.softplus(-s if as_real else s).mean() for s in scores]).mean()
 
 
-def gram_matrix(features: jax.Array, ops: Ops = Ops()) -> jax.Array:
-    """Maps [B, H, W, C] to [B, C, C]: how much each two channels fire together, wherever."""
-    pixels = features.reshape(len(features), -1, features.shape[-1])
-    products = jnp.einsum(
-        "bpc,bpd->bcd", pixels, pixels, precision=ops.precision, preferred_element_type=jnp.float32
-    )
-    return products / pixels.shape[1]
-
-
 def texture(
-    phi_real: Sequence[jax.Array], phi_fake: Sequence[jax.Array], ops: Ops = Ops()
+    phi_real: Sequence[jax.Array],
+    phi_fake: Sequence[jax.Array],
+    counted: jax.Array,
+    ops: Ops = Ops(),
 ) -> jax.Array:
-    """The mean L1 distance between Gram matrices (Gatys et al., 2015), over the feature maps.
+    """The sum of `nearest_features` on the two deepest feature maps, within bool [B, H, W] pixels.
 
-    The perceptual loss prefers a blur to stripes in the wrong place. This one does not.
+    The perceptual loss prefers a blur to a window in the wrong place. This one does not.
     """
-    pairs = zip(phi_real, phi_fake, strict=True)
-    gaps = [jnp.abs(gram_matrix(a, ops) - gram_matrix(b, ops)).mean() for a, b in pairs]
-    return jnp.stack(gaps).mean()
+    terms = []
+    for real, fake in zip(phi_real[-2:], phi_fake[-2:], strict=True):
+        stride = counted.shape[1] // real.shape[1]
+        terms.append(nearest_features(real, fake, subsample(counted, stride), ops))
+    return jnp.stack(terms).sum()
 
 
 def nearest_features(

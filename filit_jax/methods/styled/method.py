@@ -112,7 +112,8 @@ class StyledPretraining(Styled):
         phi_real = inputs.extras["real_features"]
         phi_fake = on_fake.features
         perceptual = filit_losses.perceptual(phi_real, phi_fake, self.perceptual.level_weights)
-        texture = losses.texture(phi_real[1:], phi_fake[1:], inputs.mode.ops)
+        everywhere = jnp.ones(inputs.labels.shape, bool)
+        texture = losses.texture(phi_real, phi_fake, everywhere, inputs.mode.ops)
         return (
             Loss.sum_of(g_adversarial=losses.adversarial(on_fake.scores, as_real=True))
             .plus("g_perceptual", perceptual, self.perceptual_weight)

@@ -1,7 +1,7 @@
 """A task for the styled generator. As in FILIT's, rows are appended, and only they train.
 
 It has no discriminator. A few seconds are too short for one to learn a new class, so the fakes are
-compared with the shots directly, by `losses.nearest_features`.
+compared with the shots directly, by `losses.texture`.
 """
 
 import dataclasses
@@ -26,7 +26,6 @@ from filit_jax.methods.styled.palettes import palettes
 from filit_jax.methods.styled.task_rates import task_rates
 from filit_jax.model.class_info import ClassInfo
 from filit_jax.model.model import Model
-from filit_jax.nets.layers import subsample
 from filit_jax.nets.region_features import is_noise_entry
 from filit_jax.nets.styled_generator import StyledGenerator
 from filit_jax.synthesis.instances import is_material
@@ -174,17 +173,13 @@ class StyledTask(Styled):
         share = (inputs.whole.labels >= first_new).mean(dtype=jnp.float32)
         share = jax.lax.pmean(share, mode.axis_name)
 
-        nearest = jnp.float32(0)
         textured = is_new & inputs.extras["textured"]
         shifted = inputs.extras["augment"].shift(textured)
-        deepest = zip(inputs.extras["real_features"][-2:], on_fake[-2:], strict=True)
-        for phi_real, phi_fake in deepest:
-            counted = subsample(shifted, shifted.shape[1] // phi_real.shape[1])
-            nearest += losses.nearest_features(phi_real, phi_fake, counted, mode.ops)
+        texture = losses.texture(inputs.extras["real_features"], on_fake, shifted, mode.ops)
         roughness = losses.roughness(inputs.real, fake.images, textured, mode.ops)
         loss = (
             Loss.sum_of()
-            .plus("g_nearest", nearest / share, self.perceptual_weight)
+            .plus("g_texture", texture / share, self.perceptual_weight)
             .plus("g_roughness", roughness / share, self.roughness_weight)
             .plus("g_colour", self.colour_loss(fake, inputs) / share, self.colour_weight)
         )

@@ -10,11 +10,16 @@ from filit_jax.nets import Ops
 RANDOM = np.random.default_rng(0)
 
 
-def test_the_texture_loss_compares_second_moments_and_ignores_where_things_are():
-    a, b = RANDOM.standard_normal((2, 2, 4, 6, 3), np.float32)
-    moments = [[np.mean([np.outer(p, p) for p in x.reshape(-1, 3)], 0) for x in y] for y in (a, b)]
-    assert losses.texture([a], [b]) == pytest.approx(np.abs(np.subtract(*moments)).mean(), 1e-5)
-    assert losses.texture([a], [np.roll(a, 2, 2)]) < 1e-6
+def test_the_texture_loss_sums_the_two_deepest_maps_and_ignores_where_things_are():
+    real = [10 * RANDOM.standard_normal((2, side, side, 5), np.float32) for side in (8, 4, 2)]
+    everywhere = np.ones((2, 16, 16), bool)
+    assert losses.texture(real, [np.roll(x, 1, 2) for x in real], everywhere) < 1e-4
+    # Every vector of the fake is at a right angle to every one of the photo, a distance of 1.
+    first, second = (np.float32(100 * np.eye(5)[axis]) for axis in (0, 1))
+    real, fake = ([0 * x + vector for x in real] for vector in (first, second))
+    assert losses.texture(real, fake, everywhere) == pytest.approx(2)
+    left = everywhere & (np.arange(16) < 8)
+    assert losses.texture(real, fake, left) == pytest.approx(1)
 
 
 def test_nearest_features_are_sought_among_the_counted_ones_of_the_same_picture():
