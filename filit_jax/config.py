@@ -74,6 +74,7 @@ def _defaults() -> dict[str, Any]:
             "perceptual_weight": 3.0,
             "labelmix_weight": 0.0,
             "critic_weight": 2.0,
+            "texture_weight": 3.0,
             "colour_weight": 0.5,
             "roughness_weight": 15.0,
             "flip": True,
@@ -255,7 +256,8 @@ _PRESETS: dict[str, list[dict[str, Any]]] = {
             "generator": {"widths": (64, 48, 32, 16), "strides": (8, 4, 2, 1)},
             "discriminator": {"widths": (16, 32)},
             "perceptual": {"network": "pyramid", "level_weights": (0.5, 0.3, 0.2)},
-            # The pyramid has so few channels that their directions say little about a texture.
+            # The texture loss compares the directions of feature vectors. The pyramid's vectors
+            # have few channels, so their directions say little, and that loss gets less weight.
             "train": {"steps": 1000, "ema_decay": 0.98, "preview_every": 0, "texture_weight": 1.0},
             "data": {"base": "landscapes", "scenes": 200},
             "tasks": {"folders": ("lavender", "maples"), "folder_shots": 5, "pictures": 2},

@@ -3,8 +3,8 @@
     python -m filit_jax.tools.quality MODEL DATA [--size 64] [--network facebook/dinov2-small]
 
 The score is the KID between pictures and photos, on a pretrained network's features, over the same
-KID for label maps painted in each class's mean colour. DINOv2 is for reporting only: choose
-settings with another network, and not on a test part. It needs the `quality` extra.
+KID for label maps painted in each class's mean colour. Put that network in no loss, and do not
+choose settings on a test part. It needs the `quality` extra.
 """
 
 import argparse

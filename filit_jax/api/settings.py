@@ -32,7 +32,7 @@ _RECORDED = ("edition", "seed", "scale", "generator", "discriminator", "perceptu
 # These change a run's length or what it writes, and not its state after a given step.
 _FREE = ("steps", "epochs", "_every", "statistics_batches", "perceptual.weights")
 _ADDITIONS = ("critic_weight", "lighting", "labelled_only", "anchor_weight", "surround")
-_STYLED = ("perceptual_weight", "colour_weight")
+_STYLED = ("texture_weight", "colour_weight")
 
 
 def runtime_of(config: ConfigDict) -> Runtime:
@@ -95,7 +95,7 @@ def pretraining_of(networks: Networks, section: ConfigDict) -> Method:
     """Returns the method that trains a base of these networks, given the section `train`."""
     if not isinstance(networks[0], StyledGenerator):
         return filit_of(networks, section)
-    options = _some(section, (*_STYLED, "texture_weight", "crop", "without_lines"))
+    options = _some(section, (*_STYLED, "perceptual_weight", "crop", "without_lines"))
     return StyledPretraining(*networks, (0.0, section.beta2), **options)
 
 

@@ -63,7 +63,7 @@ class StyledTask(Styled):
     """The attributes are the settings of the same names, and `donor` is as for FILIT."""
 
     generator: StyledGenerator
-    perceptual_weight: float
+    texture_weight: float
     roughness_weight: float
     anchor_weight: float
     surround: bool = dataclasses.field(compare=False)
@@ -179,7 +179,7 @@ class StyledTask(Styled):
         roughness = losses.roughness(inputs.real, fake.images, textured, mode.ops)
         loss = (
             Loss.sum_of()
-            .plus("g_texture", texture / share, self.perceptual_weight)
+            .plus("g_texture", texture / share, self.texture_weight)
             .plus("g_roughness", roughness / share, self.roughness_weight)
             .plus("g_colour", self.colour_loss(fake, inputs) / share, self.colour_weight)
         )
