@@ -23,6 +23,8 @@ from filit_jax.readers.tree import File
 
 MOST_PHOTOS = 100
 _LONGEST_SIDE = 1536
+# A phone's 4:3 photo is decoded at half its size, which is faster and still fills that side.
+_LEAST_SIDE = _LONGEST_SIDE * 3 // 4
 _MOST_ERRORS = 5
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -71,10 +73,10 @@ class Upload:
         except FilitError as error:
             raise FilitError(self._in_owners_names(str(error))) from error
 
-    def photo(self, index: int = 0) -> np.ndarray:
-        """Returns one of the files as uint8 [H, W, 3], upright."""
+    def photo(self, index: int = 0, least_side: int = 0) -> np.ndarray:
+        """Returns a file as uint8 [H, W, 3], upright. `least_side` is as for `Pair.photo`."""
         with self.reading():
-            return read_photo(File(self.folder, self.names[index]))
+            return read_photo(File(self.folder, self.names[index]), least_side)
 
     def export(self) -> tuple[Dataset, list[str]]:
         """Returns every part of an annotation export, and what the readers left out or assumed."""
@@ -99,7 +101,7 @@ class Upload:
         photos = []
         maps = []
         for index, own in enumerate(polygons):
-            photo = shrunk(self.photo(index), _LONGEST_SIDE)
+            photo = shrunk(self.photo(index, _LEAST_SIDE), _LONGEST_SIDE)
             height, width = photo.shape[:2]
             mask = Image.new("L", (width, height))
             for polygon in own:
