@@ -23,7 +23,7 @@ from filit_jax.readers.tree import File
 
 MOST_PHOTOS = 100
 _LONGEST_SIDE = 1536
-# A phone's 4:3 photo is decoded at half its size, which is faster and still fills that side.
+# A phone's 4:3 photo is decoded at half its size, which is faster and still that long.
 _LEAST_SIDE = _LONGEST_SIDE * 3 // 4
 _MOST_ERRORS = 5
 
