@@ -30,7 +30,7 @@ from filit_jax.studio.advice import for_page
 from filit_jax.studio.backdrops import Backdrops, UnknownBackdrop
 from filit_jax.studio.drawings import LARGEST_SEED, NAME, Drawing, Work
 from filit_jax.studio.session import Session
-from filit_jax.studio.uploads import MOST_PHOTOS, Upload, shrunk
+from filit_jax.studio.uploads import MOST_PHOTOS, Upload
 from filit_jax.synthesis.photos import draw_onto
 
 _VIEW_SIDE = 2560
@@ -135,7 +135,7 @@ def _painting_routes(app: FastAPI, session: Session) -> None:
     def view(files: list[UploadFile]) -> Response:
         # Browsers open no HEIC, and do not turn every format as the readers do.
         buffer = io.BytesIO()
-        Image.fromarray(shrunk(Upload(files).photo(), _VIEW_SIDE)).save(buffer, "JPEG", quality=92)
+        Image.fromarray(Upload(files).shrunk_photo(_VIEW_SIDE)).save(buffer, "JPEG", quality=92)
         return Response(buffer.getvalue(), media_type="image/jpeg")
 
 

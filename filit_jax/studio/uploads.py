@@ -17,14 +17,12 @@ from filit_jax.data.dataset import Dataset
 from filit_jax.data.scale import fitted, resize_photo
 from filit_jax.errors import FilitError
 from filit_jax.messages import counted, quoted
-from filit_jax.readers.images import read_photo
+from filit_jax.readers.images import read_header, read_photo
 from filit_jax.readers.survey import ALL, Survey
 from filit_jax.readers.tree import File
 
 MOST_PHOTOS = 100
 _LONGEST_SIDE = 1536
-# A phone's 4:3 photo is decoded at half its size, which is faster and still that long.
-_LEAST_SIDE = _LONGEST_SIDE * 3 // 4
 _MOST_ERRORS = 5
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -73,10 +71,18 @@ class Upload:
         except FilitError as error:
             raise FilitError(self._in_owners_names(str(error))) from error
 
-    def photo(self, index: int = 0, least_side: int = 0) -> np.ndarray:
-        """Returns a file as uint8 [H, W, 3], upright. `least_side` is as for `Pair.photo`."""
+    def photo(self) -> np.ndarray:
+        """Returns the first file as uint8 [H, W, 3], upright."""
         with self.reading():
-            return read_photo(File(self.folder, self.names[index]), least_side)
+            return read_photo(File(self.folder, self.names[0]))
+
+    def shrunk_photo(self, longest_side: int, index: int = 0) -> np.ndarray:
+        """Returns a file as uint8 [H, W, 3], upright, with no side over `longest_side`."""
+        file = File(self.folder, self.names[index])
+        with self.reading():
+            # A large JPEG decodes faster at a reduced size.
+            shorter_side = min(fitted(read_header(file).stored, longest_side))
+            return shrunk(read_photo(file, least_side=shorter_side), longest_side)
 
     def export(self) -> tuple[Dataset, list[str]]:
         """Returns every part of an annotation export, and what the readers left out or assumed."""
@@ -101,7 +107,7 @@ class Upload:
         photos = []
         maps = []
         for index, own in enumerate(polygons):
-            photo = shrunk(self.photo(index, _LEAST_SIDE), _LONGEST_SIDE)
+            photo = self.shrunk_photo(_LONGEST_SIDE, index)
             height, width = photo.shape[:2]
             mask = Image.new("L", (width, height))
             for polygon in own:

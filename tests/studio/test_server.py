@@ -1,4 +1,5 @@
 import http.client
+import io
 import json
 import threading
 import time
@@ -7,7 +8,8 @@ import urllib.parse
 import numpy as np
 import pytest
 import requests
-from fastapi import Response
+from fastapi import Response, UploadFile
+from PIL import Image
 
 import filit_jax
 from filit_jax.errors import FilitError
@@ -16,7 +18,9 @@ from filit_jax.studio.advice import for_page
 from filit_jax.studio.drawings import Drawing
 from filit_jax.studio.server import DrawQueue, serving
 from filit_jax.studio.session import Session
+from filit_jax.studio.uploads import Upload
 from tests import tiny
+from tests.studio.gestures import encoded
 
 DRAWING = {"width": 2, "height": 1, "names": ["sky"], "values": [0], "lengths": [2]}
 
@@ -132,3 +136,18 @@ def test_the_command_opens_the_first_shipped_model_by_default(tmp_path, monkeypa
     monkeypatch.setattr(Session, "teach_forever", lambda session: opened.append(session.model))
     tiny.filit("paint", "--port", 0)
     assert opened[0].base_hash == filit_jax.load(next(iter(MODELS))).base_hash
+
+
+@pytest.mark.parametrize(
+    ("stored", "upright"),
+    [((300, 400), (100, 75)), ((310, 310), (100, 100)), ((30, 40), (40, 30))],
+)
+def test_a_jpeg_is_turned_and_shrunk_to_the_longest_side_and_no_further(stored, upright):
+    photo = np.zeros((*stored, 3), np.uint8)
+    photo[: stored[0] // 2] = 255
+    exif = Image.Exif()
+    exif[0x0112] = 6  # A quarter turn clockwise, which brings the top to the right.
+    file = UploadFile(io.BytesIO(encoded(photo, "JPEG", exif=exif)), filename="a.jpg")
+    shrunk = Upload([file]).shrunk_photo(100)
+    assert shrunk.shape[:2] == upright
+    assert shrunk[:, :10].max() < 10 and shrunk[:, -10:].min() > 245
