@@ -12,9 +12,8 @@ from filit_jax.data.views import View
 from filit_jax.experiment.chain import Chain
 from filit_jax.experiment.stages import Stage
 from filit_jax.methods.filit import learning
-from filit_jax.methods.styled.task import with_plain_classes
+from filit_jax.methods.styled.task import with_new_classes
 from filit_jax.model.model import Model
-from filit_jax.nets.styled_generator import StyledGenerator
 from filit_jax.sheets import colour_labels, contact_sheet, save_png
 from filit_jax.tensors import digest, take_rows
 
@@ -109,15 +108,15 @@ def _compare_with_last(stages: list[StagePictures], last: Model, sheet: Path) ->
     return compared, changed
 
 
-def _before_training(model: Model, grown: Model, seed: int) -> Model:
+def before_training(model: Model, grown: Model, seed: int) -> Model:
     """Returns `grown` with its new classes as they were before their first step."""
     infos = grown.class_info[len(model.classes) :]
-    if isinstance(model.generator, StyledGenerator):
-        return with_plain_classes(model, infos, grown.modulation["palette"][-len(infos) :])
-    donors = [info.donor for info in infos if info.donor]
-    return learning.add_classes(
-        model, infos, rows_by_name(donors, model.classes) if donors else None, seed
-    )
+    donor_names = [info.donor for info in infos if info.donor]
+    donors = rows_by_name(donor_names, model.classes) if donor_names else None
+    if model.has_colours:
+        new_palettes = grown.modulation["palette"][len(model.classes) :]
+        return with_new_classes(model, infos, donors, new_palettes)
+    return learning.add_classes(model, infos, donors, seed)
 
 
 def check_recall(chain: Chain, stages: list[Stage], config: ConfigDict, sheet: Path) -> Recall:
@@ -129,7 +128,7 @@ def check_recall(chain: Chain, stages: list[Stage], config: ConfigDict, sheet: P
     identical = True
     for link, grown in models:
         caption = f"Task {link.stage}: {stages[link.stage].name}, from {len(link.data)} photos"
-        untrained = _before_training(model, grown, config.seed)
+        untrained = before_training(model, grown, config.seed)
         pictures.append(StagePictures.of(caption, stages[link.stage], count, untrained, grown))
         identical = identical and keeps_weights(model, grown)
         model = grown

@@ -45,11 +45,22 @@ _MATERIAL_ZOOMS = (0.9, 1.1)
 _NEW_ROW_MULTIPLE = 4
 
 
-def with_plain_classes(model: Model, infos: Sequence[ClassInfo], new_palettes: np.ndarray) -> Model:
-    """Appends classes that are the mean of the base's, but with no response to noise.
+def with_new_classes(
+    model: Model, infos: Sequence[ClassInfo], donors: np.ndarray | None, new_palettes: np.ndarray
+) -> Model:
+    """Appends classes with `new_palettes`. Their other rows are copies of `donors`, or plain.
 
-    Such a class is a smooth surface in its palette's colours. It has no texture to unlearn.
+    A plain class is the mean of the base's, but with no response to noise.
+    It is a smooth surface in its palette's colours, and has no texture to unlearn.
+
+    Args:
+      donors: integer [K], the row that each of the K new classes copies.
+      new_palettes: float32 [K, SCENES, 9].
     """
+    if donors is not None:
+        grown = learning.add_classes(model, infos, donors, seed=0)  # Copying needs no seed.
+        palette = np.concatenate([model.modulation["palette"], new_palettes])
+        return dataclasses.replace(grown, modulation=grown.modulation | {"palette": palette})
     means = jax.tree.map(
         lambda table: table[1 : model.base_rows].mean(0, keepdims=True), model.modulation
     )
@@ -88,14 +99,12 @@ class StyledTask(Styled):
         ]
         new_palettes = palettes(list(map(measure, views)), first_new + len(infos), first_new)
         if self.donor is None:
-            return with_plain_classes(model, infos, new_palettes)
+            return with_new_classes(model, infos, None, new_palettes)
         donors = np.repeat(model.rows_of([self.donor]), len(infos))
         if model.class_info[donors[0]].added:
             # It is being given more shots, so it keeps its earlier looks in half of the scenes.
             new_palettes[:, ::2] = model.modulation["palette"][donors, ::2]
-        grown = learning.add_classes(model, infos, donors, seed)
-        palette = np.concatenate([model.modulation["palette"], new_palettes])
-        return dataclasses.replace(grown, modulation=grown.modulation | {"palette": palette})
+        return with_new_classes(model, infos, donors, new_palettes)
 
     def adapt_crops(self, crops: Crops, model: Model) -> Crops:
         size = max(_CROP, self.generator.size_multiple)

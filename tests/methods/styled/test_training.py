@@ -10,7 +10,7 @@ from scipy import ndimage
 import filit_jax
 from filit_jax.data.views import View
 from filit_jax.errors import FilitError
-from filit_jax.experiment import protocol
+from filit_jax.experiment import protocol, recall
 from filit_jax.model import export
 from filit_jax.model.labelling import pseudo_label
 from filit_jax.model.sampler import noise_key
@@ -102,6 +102,15 @@ def test_a_class_that_runs_past_the_frame_learns_as_a_material(styled):
     assert moss / stone == pytest.approx(7 / 0.6, 0.01)
 
 
+def test_a_task_has_a_texture_weight_of_its_own(styled):
+    def rows(*settings):
+        model = filit_jax.learn(styled, tiny.blocks("snow"), tiny.styled_config(*settings), steps=2)
+        return model.modulation["input2"]["entries"][-1]
+
+    np.testing.assert_array_equal(rows("train.texture_weight=50"), rows())
+    assert not np.array_equal(rows("learn.texture_weight=50"), rows())
+
+
 def test_a_chosen_colour_changes_its_class_alone(styled):
     plain = styled.generate(LABELS).astype(int)
     same = [styled.generate(LABELS, colours={"Brick": c}) for c in ("#5a96f0", (90, 150, 240))]
@@ -175,6 +184,15 @@ def test_the_commands_learn_show_their_work_and_take_colours(styled, tmp_path, c
         (("--colour=snow=red", "--colour=Snow=blue"), "two colours"),
     ):
         assert message in tiny.filit(*draw, *words, cwd=tmp_path, status=1).stderr
+
+
+@pytest.mark.parametrize("donor", [None, "grass"])
+def test_an_experiments_sheet_shows_a_class_as_it_started(styled, donor):
+    start, learned = (
+        filit_jax.learn(styled, tiny.blocks("snow"), steps=steps, donor=donor) for steps in (0, 2)
+    )
+    shown = recall.before_training(styled, learned, seed=0)
+    jax.tree.map(np.testing.assert_array_equal, shown.modulation, start.modulation)
 
 
 def test_an_experiment_trains_it_but_has_no_ablations_of_it(tmp_path):
