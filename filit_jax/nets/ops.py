@@ -72,6 +72,34 @@ class Ops:
             return self.matmul(jax.nn.one_hot(labels, len(table), dtype=self.dtype), table)
         return table.at[labels].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
+    def look_up_by_picture(self, tables: jax.Array, labels: jax.Array) -> jax.Array:
+        """The same with a table for each picture: [B, N, C] and [B, H, W] to [B, H, W, C]."""
+        if self.one_hot_tables:
+            return jax.vmap(self.look_up)(tables, labels)
+        batch, rows, channels = tables.shape
+        offsets = rows * jnp.arange(batch)[:, None, None]
+        return self.look_up(tables.reshape(-1, channels), labels + offsets)
+
+    def weigh_entries(
+        self, table: jax.Array, labels: jax.Array, indices: jax.Array, weights: jax.Array
+    ) -> jax.Array:
+        """Gives each pixel a weighted sum of K of its class's E entries, as [B, H, W, C].
+
+        Args:
+          table: [N, E, C].
+          labels: integer [B, H, W] in [0, N).
+          indices, weights: both [K, B, H, W]. The indices are integers in [0, E).
+        """
+        num_classes, num_entries, channels = table.shape
+        rows = table.reshape(-1, channels)
+        if self.one_hot_tables:
+            # One product serves all K entries.
+            of_entries = (jax.nn.one_hot(indices, num_entries) * weights[..., None]).sum(0)
+            of_rows = jax.nn.one_hot(labels, num_classes)[..., None] * of_entries[..., None, :]
+            return self.matmul(of_rows.reshape(*labels.shape, -1), rows)
+        vectors = [self.look_up(rows, row) for row in labels * num_entries + indices]
+        return functools.reduce(jnp.add, map(jnp.multiply, vectors, weights[..., None]))
+
     def count(self, labels: jax.Array, num_classes: int) -> jax.Array:
         """Returns how many of the integer `labels` each class has, int32 [N]."""
         if self.one_hot_tables:

@@ -10,7 +10,6 @@ The constant factors, such as the 0.5 of a residual branch, set how much each pa
 start and how fast it learns. A stored model depends on them.
 """
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -65,13 +64,6 @@ def recoloured(variables: dict, colours: Mapping[int, Sequence[int]]) -> dict:
     return variables | {"modulation": variables["modulation"] | {"palette": palette}}
 
 
-def _at_pixels(tables: jax.Array, labels: jax.Array, mode: Mode) -> jax.Array:
-    """Looks up [B, N, C], a table for each image."""
-    batch, rows, channels = tables.shape
-    entries = labels + rows * jnp.arange(batch)[:, None, None]
-    return mode.ops.look_up(tables.reshape(-1, channels), entries)
-
-
 class Styles(nn.Module):
     """Maps each class's own vector, its appearance [B, N, 9] and the noise vector to [B, N, S]."""
 
@@ -115,14 +107,12 @@ class RegionInput(nn.Module):
         shape = (self.mode.num_classes, entries.size, self.features)
         table = class_table(self, "entries", initial.normal(0.0), shape)
         table += self.param("entries", initial.normal(0.07), shape[1:])
-        rows = given.labels * entries.size + entries.indices
-        vectors = [ops.look_up(table.reshape(-1, self.features), row) for row in rows]
-        x = functools.reduce(jnp.add, map(jnp.multiply, vectors, entries.weights[..., None]))
+        x = ops.weigh_entries(table, given.labels, entries.indices, entries.weights)
         if self.stride < _COARSE_STRIDE:
             return x
 
         tables = Conv(2 * self.features, 1, ops, name="style")(given.styles)
-        level, slope = (_at_pixels(t, given.labels, self.mode) for t in jnp.split(tables, 2, -1))
+        level, slope = (ops.look_up_by_picture(t, given.labels) for t in jnp.split(tables, 2, -1))
         height = given.positions[..., :1]
         return x + 0.5 * level + 0.25 * slope * height
 
@@ -142,7 +132,7 @@ class StyledLayer(nn.Module):
         )
         tables += 0.3 * Conv(2 * channels, 1, ops, name="style")(given.styles)
         scale, shift = (
-            _at_pixels(table, given.labels, self.mode) for table in jnp.split(tables, 2, -1)
+            ops.look_up_by_picture(table, given.labels) for table in jnp.split(tables, 2, -1)
         )
         h = x
         if self.normalise:

@@ -1,6 +1,7 @@
 """The plain operations against PyTorch, and each platform's forms against the plain ones."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
@@ -98,9 +99,12 @@ def test_by_default_only_a_cpu_that_has_bfloat16_uses_it(monkeypatch, has_bfloat
 X = normal(2, 10, 6, 4)
 WIDE = normal(1, 64, 64, 96)  # Large enough for the forms that only large layers get.
 LABELS = np.random.default_rng(0).integers(0, 6, (2, 10, 6), np.int32)
+ENTRIES = np.random.default_rng(1).integers(0, 3, (2, *LABELS.shape), np.int32)
 # An operation's name, the arguments to differentiate by, and the others.
 CALLS = [
     ("look_up", [normal(7, 4)], [LABELS]),
+    ("look_up_by_picture", [normal(2, 7, 4)], [LABELS]),
+    ("weigh_entries", [normal(7, 3, 4)], [LABELS, ENTRIES, normal(*ENTRIES.shape)]),
     ("count", [], [LABELS, 7]),
     ("sum_channels", [X], []),
     ("scale_pixels", [X, normal(2, 10, 6, 1)], []),
@@ -133,6 +137,16 @@ CALLS = [
 def test_every_operation_is_among_the_calls():
     public = {name for name, value in vars(Ops).items() if callable(value) and name[0] != "_"}
     assert {name for name, *_ in CALLS} == public - {"micro_batch_size"}
+
+
+def test_the_tables_give_each_pixel_the_values_of_its_picture_class_and_entries():
+    tables, entries, weights = normal(2, 7, 4), normal(7, 3, 4), normal(*ENTRIES.shape)
+    by_picture = np.asarray(Ops().look_up_by_picture(jnp.asarray(tables), LABELS))
+    weighed = np.asarray(Ops().weigh_entries(jnp.asarray(entries), LABELS, ENTRIES, weights))
+    for pixel, label in np.ndenumerate(LABELS):
+        np.testing.assert_array_equal(by_picture[pixel], tables[pixel[0], label])
+        expected = weights[:, *pixel] @ entries[label, ENTRIES[:, *pixel]]
+        np.testing.assert_allclose(weighed[pixel], expected, atol=1e-5)
 
 
 def value_and_gradients(ops, name, arrays, others):
