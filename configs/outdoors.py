@@ -23,23 +23,21 @@ def get_config() -> ConfigDict:
     )
     config.experiment.new_bases = ("filit", "no-conv", "no-norm", "no-transfer")
     config.experiment.transfer_curves = True
-    config.search.rate_factors = (0.25, 1.0, 4.0)
+    config.search.update(rate_factors=(0.25, 1.0, 4.0), steps=400)
 
     # The paper's method and losses, with none of our additions.
     config.generator.norm_positions = True
     for section in (config.train, config.learn):
         section.update(perceptual_weight=10.0, labelmix_weight=10.0, critic_weight=0.0)
         section.update(ema_decay=0.0, beta2=0.999)
-    config.train.update(steps=3000, g_rate=1e-3, d_rate=1e-3, lighting=False)
-    config.learn.update(steps=150, g_rate=4e-3, d_rate=1e-3)
+    config.train.update(steps=2400, lighting=False)
+    config.learn.update(steps=120, g_rate=4e-3, d_rate=1e-3)
     config.learn.update(anchor_weight=0.0, labelled_only=False, zoom=False, surround=False)
 
     config.baselines.hidden = 16
-    for name in ("spade", "clade", "oasis", "cc_fpse"):
-        config.baselines[name].update(g_rate=1e-3, d_rate=1e-3)
     # These two have no VGG loss, so at twice the width a step costs about what FILIT's does.
     for section in (config.baselines.lifelong, config.baselines.piggyback):
-        section.update(width=32, g_rate=5e-4, d_rate=5e-4)
+        section.width = 32
 
     config.evaluation.update(crops=1, every=6)
     config.evaluation.segmenter.update(photos=2000, steps=3000, width=256)
