@@ -197,7 +197,7 @@ _PAPER: dict[str, Any] = {
 # Classes in which a straight line across the picture would be a fault.
 _WITHOUT_LINES = (
     *("sky", "sun", "moon", "sea", "river", "mountain", "rock", "sand", "desert"),
-    *("field", "grass", "plant", "tree", "road"),
+    *("field", "grass", "plant", "tree", "road", "unlabelled"),
 )
 _STYLED: dict[str, Any] = {
     "generator": {"kind": "styled"},
