@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 
-import pytest
 from PIL import Image
 
 from filit_jax.data.paper_tasks import ADE20K_TASKS
@@ -19,9 +18,9 @@ def run(*command, **options):
     return done.stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_a_short_demo(source, tmp_path):
-    copy, site = tmp_path / "copy", tmp_path / "site"
+def install(source, tmp_path):
+    """Returns the folder that a "wheel" or a "git" repository was installed into."""
+    copy, site = tmp_path / "copy", tmp_path / source
     for name in ("filit_jax", "configs", "tools"):
         shutil.copytree(tiny.ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "requirements.txt", "README.md", ".gitignore"):
@@ -36,8 +35,16 @@ def test_an_installed_copy_runs_a_short_demo(source, tmp_path):
         for step in (("init",), ("add", "."), ("commit", "--no-gpg-sign", "-m", "Test")):
             run("git", *identity, *step, cwd=copy)
         package = f"git+{copy.as_uri()}"
-    run(*pip, "install", *quick, "--target", site, package)
+    run(*pip, "install", *quick, "--no-compile", "--target", site, package)
     shutil.rmtree(copy)
+    return site
+
+
+def test_a_wheel_and_git_install_the_same_files_which_run_a_short_demo(tmp_path):
+    site = install("wheel", tmp_path)
+    assert tiny.contents(site / "filit_jax") == tiny.contents(
+        install("git", tmp_path) / "filit_jax"
+    )
 
     options = {
         "cwd": tmp_path,
@@ -58,8 +65,6 @@ def test_an_installed_copy_runs_a_short_demo(source, tmp_path):
     assert Image.open(tmp_path / "demo/sheet.png").width > 1000
     assert output.index("shipped-model.png") < output.index("0 of 4")
     assert Image.open(tmp_path / "demo/shipped-model.png").width > 5 * 128
-    if source == "git":
-        return
 
     assert {path.name for path in site.iterdir() if "-" not in path.name} == {"bin", "filit_jax"}
     assert (site / "filit_jax/tools/study.html").exists()
