@@ -66,6 +66,7 @@ def _defaults() -> dict[str, Any]:
         },
         "learn": {
             "steps": 250,
+            "added_steps": 0,
             "epochs": 100,
             "batch_size": 4,
             "g_rate": 7e-3,
@@ -77,6 +78,7 @@ def _defaults() -> dict[str, Any]:
             "texture_weight": 3.0,
             "colour_weight": 0.5,
             "roughness_weight": 15.0,
+            "adversarial_weight": 0.25,
             "flip": True,
             "ema_decay": 0.97,
             "labelled_only": True,
@@ -208,7 +210,13 @@ _STYLED: dict[str, Any] = {
         "perceptual_weight": 1.5,
         "without_lines": _WITHOUT_LINES,
     },
-    "learn": {"steps": 160, "batch_size": 2, "ema_decay": 0.9, "anchor_weight": 3.0},
+    "learn": {
+        "steps": 240,
+        "added_steps": 40,
+        "batch_size": 1,
+        "ema_decay": 0.9,
+        "anchor_weight": 3.0,
+    },
 }
 _PRESETS: dict[str, list[dict[str, Any]]] = {
     "cpu": [
@@ -426,6 +434,8 @@ def resolve(
     require_type(config, ConfigDict, "preset")
     if steps is not None:
         config[section].steps = int(steps)
+        if section == "learn":
+            config.learn.added_steps = 0
     if seed is not None:
         config.seed = int(seed)
     validate(config)

@@ -15,13 +15,14 @@ _SMALL = flatten(preset("small"))
 # The endings of keys that FILIT does not read.
 _STYLED_ONLY = (
     *("depths", ".crop", "without_lines"),
-    *("texture_weight", "colour_weight", "roughness_weight"),
+    *("texture_weight", "colour_weight", "roughness_weight", "adversarial_weight"),
 )
 # Settings that format 1 did not record, with the values that say what it did.
 FORMAT_1_VALUES: Mapping[str, Any] = {
     "edition": 1,
     "generator.kind": "filit",
     "generator.norm_positions": False,
+    "learn.added_steps": 0,
     "search.rate_factors": (1.0,),
     **{key: value for key, value in _SMALL.items() if key.endswith(_STYLED_ONLY)},
 }

@@ -69,6 +69,7 @@ def styled_config(*settings):
     sizes = (
         *("generator.kind=styled", "generator.widths=(8,8,8)", "generator.strides=(4,2,1)"),
         *("generator.depths=(1,0,0)", "train.ema_decay=0.9", "learn.ema_decay=0.9"),
+        "learn.added_steps=0",
     )
     return override(preset("cpu"), [*SETTINGS, *sizes, *settings])
 

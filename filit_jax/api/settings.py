@@ -32,7 +32,8 @@ _RECORDED = ("edition", "seed", "scale", "generator", "discriminator", "perceptu
 # These change a run's length or what it writes, and not its state after a given step.
 _FREE = ("steps", "epochs", "_every", "statistics_batches", "perceptual.weights")
 _ADDITIONS = ("critic_weight", "lighting", "labelled_only", "anchor_weight", "surround")
-_STYLED = ("texture_weight", "colour_weight")
+_STYLED = ("perceptual_weight", "texture_weight", "colour_weight")
+_STYLED_TASK = ("adversarial_weight", "roughness_weight", "anchor_weight", "surround", "zoom")
 
 
 def runtime_of(config: ConfigDict) -> Runtime:
@@ -47,6 +48,7 @@ def schedule_of(config: ConfigDict, section: str) -> Schedule:
     return Schedule(
         section,
         **{name: own[name] for name in names},
+        added_steps=own.get("added_steps", 0),
         zoom=own.get("zoom", False),
         seed=config.seed,
         statistics_batches=config.train.statistics_batches,
@@ -95,7 +97,7 @@ def pretraining_of(networks: Networks, section: ConfigDict) -> Method:
     """Returns the method that trains a base of these networks, given the section `train`."""
     if not isinstance(networks[0], StyledGenerator):
         return filit_of(networks, section)
-    options = _some(section, (*_STYLED, "perceptual_weight", "crop", "without_lines"))
+    options = _some(section, (*_STYLED, "crop", "without_lines"))
     return StyledPretraining(*networks, (0.0, section.beta2), **options)
 
 
@@ -105,7 +107,7 @@ def task_of(model: Model, section: ConfigDict, donor: str | None = None) -> Meth
     others = model.discriminator, model.perceptual
     if not isinstance(generator, StyledGenerator):
         return filit_of((generator, *others), section, transfer=section.transfer, donor=donor)
-    options = _some(section, (*_STYLED, "roughness_weight", "anchor_weight", "surround", "zoom"))
+    options = _some(section, _STYLED + _STYLED_TASK)
     return StyledTask(generator, *others, (0.0, section.beta2), **options, donor=donor)
 
 

@@ -148,7 +148,7 @@ def learn(
         `seed`, `learn`, `runtime` and `perceptual.weights` are read.
       classes: the data's classes to learn, or a map from them to new names. By default, all that
         have pixels and that the model lacks. Other unknown classes count as unlabelled.
-      steps: in place of `config.learn.steps`. With 0, each class is only as it starts.
+      steps: exactly this many, whatever the config. With 0, each class is only as it starts.
       seed: in place of `config.seed`.
       donor: the class that every new one starts from; by default, FILIT's generator takes the
         most alike base class, and the styled one a plain surface.

@@ -89,9 +89,10 @@ class Chain:
         class_counts = [len(names[link.stage]) for link in self.links]
         method = method_of(self.variant.system, config)
         sizes = method.parameter_counts(config.scale.size, class_counts)
-        for link, size in zip(self.links, sizes, strict=True):
+        new_counts = np.diff(class_counts, prepend=0).tolist()
+        for link, size, new_classes in zip(self.links, sizes, new_counts, strict=True):
             schedule = settings.schedule_of(config, "train" if link.job else "learn")
-            yield link, schedule.step_count(len(link.data)), size
+            yield link, schedule.step_count(len(link.data), new_classes), size
 
     @property
     def _base_system(self) -> str:

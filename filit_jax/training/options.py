@@ -27,10 +27,12 @@ class Schedule:
     Attributes:
       section: the name of its settings, for messages.
       steps: None to go by `epochs`.
+      added_steps: a task takes this many more `steps` for each new class after its first.
     """
 
     section: str
     steps: int | None
+    added_steps: int
     epochs: int
     batch_size: int
     g_rate: float
@@ -41,11 +43,13 @@ class Schedule:
     seed: int
     statistics_batches: int
 
-    def step_count(self, photos: int) -> int:
+    def step_count(self, photos: int, new_classes: int = 1) -> int:
         """The batch is taken as it is set: rounding it up for devices must not shorten a run."""
         if self.steps is None:
             return math.ceil(self.epochs * photos / self.batch_size)
-        return self.steps
+        if self.steps == 0:
+            return 0
+        return self.steps + self.added_steps * (new_classes - 1)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -46,7 +46,7 @@ def learn_task(
     for info in grown.class_info[first_new:]:
         source = info.continues[0] if info.continues else info.donor
         logger.info("Learning %r, from %s.", info.name, repr(source) if source else "scratch")
-    steps = schedule.step_count(len(shots))
+    steps = schedule.step_count(len(shots), len(names))
     if not steps:
         return grown
 

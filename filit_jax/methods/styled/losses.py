@@ -1,10 +1,11 @@
-"""The styled recipe's own losses. The perceptual one is shared with FILIT."""
+"""The styled recipe's losses."""
 
 from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 
+from filit_jax.methods.filit import losses as filit_losses
 from filit_jax.nets.layers import subsample
 from filit_jax.nets.ops import Ops, windows
 
@@ -13,9 +14,32 @@ _MISSING_SHARE = 0.75
 _ROUGHNESS_SIZES = 3
 
 
-def adversarial(scores: Sequence[jax.Array], as_real: bool) -> jax.Array:
-    """The logistic loss of each head's logits [B, h, w], averaged over the heads."""
-    return jnp.stack([jax.nn.softplus(-s if as_real else s).mean() for s in scores]).mean()
+def adversarial(scores: Sequence[jax.Array], counted: jax.Array, as_real: bool) -> jax.Array:
+    """The logistic loss of each head's logits [B, h, w], averaged over the heads.
+
+    A patch weighs as much as its share of the pixels that bool `counted` [B, H, W] marks.
+    """
+    terms = []
+    for logits in scores:
+        batch, height, width = logits.shape
+        patches = counted.reshape(batch, height, -1, width, counted.shape[2] // width)
+        losses = jax.nn.softplus(-logits if as_real else logits)
+        terms.append((patches.mean((2, 4), dtype=jnp.float32) * losses).mean())
+    return jnp.stack(terms).mean()
+
+
+def perceptual(
+    phi_real: Sequence[jax.Array],
+    phi_fake: Sequence[jax.Array],
+    counted: jax.Array,
+    level_weights: Sequence[float],
+) -> jax.Array:
+    """FILIT's perceptual loss, with no gap outside the pixels of bool `counted` [B, H, W]."""
+    masked = []
+    for real, fake in zip(phi_real, phi_fake, strict=True):
+        stride = counted.shape[1] // real.shape[1]
+        masked.append(jnp.where(subsample(counted, stride)[..., None], fake, real))
+    return filit_losses.perceptual(phi_real, masked, level_weights)
 
 
 def texture(

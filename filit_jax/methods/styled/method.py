@@ -57,6 +57,8 @@ def equalised_rates() -> optax.GradientTransformation:
 class Styled(Method):
     """What pre-training and a task share. The attributes are the settings of the same names."""
 
+    perceptual_weight: float
+    texture_weight: float
     colour_weight: float
 
     def standardised_features(self, images: jax.Array, inputs: StepInputs) -> list[jax.Array]:
@@ -84,6 +86,19 @@ class Styled(Method):
         )
         return Fake(images), {}
 
+    def discriminate(self, d: dict, images: jax.Array, inputs: StepInputs) -> DiscriminatorOutput:
+        images = inputs.extras["augment"](images)
+        features = self.standardised_features(images, inputs)
+        return DiscriminatorOutput(features, self._scores(d, images, features, inputs))
+
+    def scores_of_photos(self, d: dict, inputs: StepInputs) -> list[jax.Array]:
+        """Returns each head's logits [B, h, w] on the batch's augmented photos."""
+        return self._scores(d, inputs.extras["real"], inputs.extras["real_features"], inputs)
+
+    def _scores(self, d: dict, images: jax.Array, features: Sequence, inputs: StepInputs) -> Any:
+        module = self.discriminator.in_mode(inputs.mode)
+        return module.apply({"params": d}, images, inputs.extras["y"], features)
+
     def colour_loss(self, fake: Fake, inputs: StepInputs) -> jax.Array:
         """Returns `losses.colour` of the fakes and their photos."""
         mode = inputs.mode
@@ -94,19 +109,8 @@ class Styled(Method):
 class StyledPretraining(Styled):
     """Trains every weight. The discriminator also learns to label photos."""
 
-    perceptual_weight: float
-    texture_weight: float
     crop: int = dataclasses.field(compare=False)
     without_lines: tuple[str, ...] = dataclasses.field(compare=False)
-
-    def _scores(self, d: dict, images: jax.Array, features: Sequence, inputs: StepInputs) -> Any:
-        module = self.discriminator.in_mode(inputs.mode)
-        return module.apply({"params": d}, images, inputs.extras["y"], features)
-
-    def discriminate(self, d: dict, images: jax.Array, inputs: StepInputs) -> Any:
-        images = inputs.extras["augment"](images)
-        features = self.standardised_features(images, inputs)
-        return DiscriminatorOutput(features, self._scores(d, images, features, inputs))
 
     def g_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
         phi_real = inputs.extras["real_features"]
@@ -114,8 +118,9 @@ class StyledPretraining(Styled):
         perceptual = filit_losses.perceptual(phi_real, phi_fake, self.perceptual.level_weights)
         everywhere = jnp.ones(inputs.labels.shape, bool)
         texture = losses.texture(phi_real, phi_fake, everywhere, inputs.mode.ops)
+        adversarial = losses.adversarial(on_fake.scores, everywhere, as_real=True)
         return (
-            Loss.sum_of(g_adversarial=losses.adversarial(on_fake.scores, as_real=True))
+            Loss.sum_of(g_adversarial=adversarial)
             .plus("g_perceptual", perceptual, self.perceptual_weight)
             .plus("g_texture", texture, self.texture_weight)
             .plus("g_colour", self.colour_loss(fake, inputs), self.colour_weight)
@@ -123,13 +128,13 @@ class StyledPretraining(Styled):
 
     def d_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
         phi_real = inputs.extras["real_features"]
-        on_real = self._scores(d, inputs.extras["real"], phi_real, inputs)
+        everywhere = jnp.ones(inputs.labels.shape, bool)
         module = self.discriminator.in_mode(inputs.mode)
         logits: Any = module.apply({"params": d}, phi_real, method="segment")
         y = subsample(inputs.extras["y"], inputs.labels.shape[1] // logits.shape[1])
         return Loss.sum_of(
-            d_real=losses.adversarial(on_real, as_real=True),
-            d_fake=losses.adversarial(on_fake.scores, as_real=False),
+            d_real=losses.adversarial(self.scores_of_photos(d, inputs), everywhere, as_real=True),
+            d_fake=losses.adversarial(on_fake.scores, everywhere, as_real=False),
             d_labelling=filit_losses.cross_entropy(logits, y, y > 0),
         )
 

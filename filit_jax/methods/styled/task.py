@@ -1,7 +1,7 @@
 """A task for the styled generator. As in FILIT's, rows are appended, and only they train.
 
-It has no discriminator. A few seconds are too short for one to learn a new class, so the fakes are
-compared with the shots directly, by `losses.texture`.
+A few seconds are too short for an adversarial loss alone to teach a class. So the fakes are also
+compared with the shots directly, and the base's discriminator adds what those losses miss.
 """
 
 import dataclasses
@@ -11,7 +11,6 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from filit_jax.data.pipeline import Crops
 from filit_jax.data.views import View, Views
@@ -20,7 +19,7 @@ from filit_jax.methods.filit.extras.masking import anchor_loss
 from filit_jax.methods.styled import losses
 from filit_jax.methods.styled.appearance import measure
 from filit_jax.methods.styled.examples import ShotCrops
-from filit_jax.methods.styled.method import Styled
+from filit_jax.methods.styled.method import Styled, equalised_rates
 from filit_jax.methods.styled.muting import muted
 from filit_jax.methods.styled.palettes import palettes
 from filit_jax.methods.styled.task_rates import task_rates
@@ -74,7 +73,7 @@ class StyledTask(Styled):
     """The attributes are the settings of the same names, and `donor` is as for FILIT."""
 
     generator: StyledGenerator
-    texture_weight: float
+    adversarial_weight: float
     roughness_weight: float
     anchor_weight: float
     surround: bool = dataclasses.field(compare=False)
@@ -135,19 +134,21 @@ class StyledTask(Styled):
         padding = -count % _NEW_ROW_MULTIPLE
         new = take_rows(tables, slice(first_new, first_new + count + padding))
         materials = np.pad([info.material for info in model.class_info[first_new:]], (0, padding))
+        base_d = model.d_variables["params"]
         return Partition(
             g={"new_rows": new},
             frozen_g={"params": model.params, "modulation": tables, "materials": materials},
-            d={},
+            d={"trunk": base_d["trunk"], "head": learning.padded_head(model, num_rows)},
             frozen_d={"statistics": model.d_variables["statistics"]},
-            d_vectors={},
+            d_vectors=model.d_variables["vectors"],
             num_rows=num_rows,
         )
 
     def update_scalings(self, constants: Constants, num_rows: int) -> UpdateScalings:
-        return task_rates(self.generator.strides, constants.g["materials"]), optax.identity()
+        return task_rates(self.generator.strides, constants.g["materials"]), equalised_rates()
 
     def merge(self, model: Model, g: dict, state: State, first_new: int) -> Model:
+        """The discriminator's training is dropped, so no task depends on an earlier one."""
         unpadded = take_rows(g["new_rows"], slice(len(model.classes) - first_new))
         modulation = put_rows(model.modulation, slice(first_new, None), unpadded)
         return dataclasses.replace(model, modulation=modulation)
@@ -170,24 +171,26 @@ class StyledTask(Styled):
         before = super().generate(start, inputs)[0].images
         return Fake(composite, (drawn, before)), {}
 
-    def discriminate(self, d: dict, images: jax.Array, inputs: StepInputs) -> list[jax.Array]:
-        """Returns the perceptual features."""
-        return self.standardised_features(inputs.extras["augment"](images), inputs)
-
     def g_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
-        mode = inputs.mode
+        ops = inputs.mode.ops
+        shift = inputs.extras["augment"].shift
         first_new = inputs.constants.first_new
         is_new = inputs.labels >= first_new
-        # Means over the whole picture are scaled up, or a small object would hardly weigh in them.
-        share = (inputs.whole.labels >= first_new).mean(dtype=jnp.float32)
-        share = jax.lax.pmean(share, mode.axis_name)
+        textured = _textured(inputs)
+        # A material's pattern could lie anywhere, so comparing it place by place would blur it.
+        materials = inputs.constants.g["materials"]
+        is_object = is_new & ~materials[jnp.maximum(inputs.labels - first_new, 0)]
 
-        textured = is_new & inputs.extras["textured"]
-        shifted = inputs.extras["augment"].shift(textured)
-        texture = losses.texture(inputs.extras["real_features"], on_fake, shifted, mode.ops)
-        roughness = losses.roughness(inputs.real, fake.images, textured, mode.ops)
+        features = inputs.extras["real_features"], on_fake.features
+        adversarial = losses.adversarial(on_fake.scores, shift(textured), as_real=True)
+        perceptual = losses.perceptual(*features, shift(is_object), self.perceptual.level_weights)
+        texture = losses.texture(*features, shift(textured), ops)
+        roughness = losses.roughness(inputs.real, fake.images, textured, ops)
+        share = _new_share(inputs)
         loss = (
             Loss.sum_of()
+            .plus("g_adversarial", adversarial / share, self.adversarial_weight)
+            .plus("g_perceptual", perceptual / share, self.perceptual_weight)
             .plus("g_texture", texture / share, self.texture_weight)
             .plus("g_roughness", roughness / share, self.roughness_weight)
             .plus("g_colour", self.colour_loss(fake, inputs) / share, self.colour_weight)
@@ -199,7 +202,25 @@ class StyledTask(Styled):
         return loss.plus("g_spill", spill / share, self.anchor_weight)
 
     def d_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
-        return Loss.sum_of()
+        counted = inputs.extras["augment"].shift(_textured(inputs))
+        d_real = losses.adversarial(self.scores_of_photos(d, inputs), counted, as_real=True)
+        d_fake = losses.adversarial(on_fake.scores, counted, as_real=False)
+        share = _new_share(inputs)
+        return Loss.sum_of(d_real=d_real / share, d_fake=d_fake / share)
+
+
+def _textured(inputs: StepInputs) -> jax.Array:
+    """Returns bool [B, H, W]: the new classes' pixels where the photo shows their surface."""
+    return (inputs.labels >= inputs.constants.first_new) & inputs.extras["textured"]
+
+
+def _new_share(inputs: StepInputs) -> jax.Array:
+    """Returns the new classes' share of the batch's pixels.
+
+    Means over whole pictures are divided by it, or a small object would hardly weigh in them.
+    """
+    share = (inputs.whole.labels >= inputs.constants.first_new).mean(dtype=jnp.float32)
+    return jax.lax.pmean(share, inputs.mode.axis_name)
 
 
 def _usual_share(views: Views, row: int) -> float:

@@ -10,7 +10,9 @@ from filit_jax.nets.region_features import is_noise_entry
 
 # A row that few pixels read must move further to have an effect.
 _TABLES = {"embedding": 24, "affine": 8, "palette": 0}
-_EDGES_AND_PLACES = 48
+_OBJECT_EDGES_AND_PLACES = 48
+# A material would learn where its shots happen to be lighter or redder.
+_MATERIAL_EDGES_AND_PLACES = 10
 # A material is little but its response to noise.
 _MATERIAL_NOISE = 7
 # An object would imitate its shots' fine detail with noise, which looks like hatching.
@@ -34,7 +36,8 @@ def task_rates(strides: Sequence[int], materials: jax.Array) -> optax.GradientTr
             return update * _TABLES[table]
         of_objects = _OBJECT_FINE_NOISE if layer in fine_inputs else _OBJECT_NOISE
         of_noise = jnp.where(materials, _MATERIAL_NOISE, of_objects)[:, None, None]
-        return update * jnp.where(is_noise_entry(update), of_noise, _EDGES_AND_PLACES)
+        of_others = jnp.where(materials, _MATERIAL_EDGES_AND_PLACES, _OBJECT_EDGES_AND_PLACES)
+        return update * jnp.where(is_noise_entry(update), of_noise, of_others[:, None, None])
 
     return optax.chain(
         optax.stateless(lambda updates, _: jax.tree.map_with_path(scaled, updates)),

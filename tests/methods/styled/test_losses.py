@@ -35,8 +35,27 @@ def test_nearest_features_are_sought_among_the_counted_ones_of_the_same_picture(
 
 def test_the_adversarial_loss_is_the_logistic_one_over_all_heads():
     scores = [np.zeros((1, 2, 2)), np.full((1, 1, 1), np.log(3))]
-    assert losses.adversarial(scores, True) == pytest.approx(-np.log([1 / 2, 3 / 4]).mean())
-    assert losses.adversarial(scores, False) == pytest.approx(-np.log([1 / 2, 1 / 4]).mean())
+    everywhere = np.ones((1, 4, 4), bool)
+    as_real, as_fake = (losses.adversarial(scores, everywhere, real) for real in (True, False))
+    assert as_real == pytest.approx(-np.log([1 / 2, 3 / 4]).mean())
+    assert as_fake == pytest.approx(-np.log([1 / 2, 1 / 4]).mean())
+
+
+def test_a_patch_weighs_as_much_as_its_counted_pixels():
+    logits = np.log([[[1, 3, 7], [9, 9, 9]]])
+    counted = np.zeros((1, 4, 6), bool)
+    counted[0, :2, 2:5] = True  # All of the second patch, and half of the third.
+    expected = (np.log(4) + np.log(8) / 2) / 6
+    assert losses.adversarial([logits], counted, as_real=False) == pytest.approx(expected)
+
+
+def test_the_perceptual_loss_counts_only_the_marked_pixels():
+    real = [RANDOM.standard_normal((2, side, side, 3), np.float32) for side in (4, 2)]
+    fake = [RANDOM.standard_normal(x.shape, np.float32) for x in real]
+    left = np.broadcast_to(np.arange(8) < 4, (2, 8, 8))
+    gaps = [np.abs(a - b)[:, :, : a.shape[2] // 2].mean() for a, b in zip(real, fake, strict=True)]
+    expected = (gaps[0] + 3 * gaps[1]) / 2
+    assert losses.perceptual(real, fake, left, (1, 3)) == pytest.approx(expected, 1e-5)
 
 
 def test_the_colour_loss_compares_each_classs_mean_by_its_area():

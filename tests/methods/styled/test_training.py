@@ -89,11 +89,35 @@ def test_seeds_give_a_class_each_of_its_shots_colours_and_a_donors_earlier_ones(
     }
 
 
-def test_a_class_that_runs_past_the_frame_learns_as_a_material(styled):
+def moss_and_stone():
+    """One shot of a material, and of an object that lies on it."""
     photo = tiny.blocks("snow").pairs[0].photo()
     labels = np.ones_like(LABELS)
     labels[5:11, 8:16] = 2
-    shots = filit_jax.Dataset.from_arrays(("unlabelled", "moss", "stone"), [photo], [labels])
+    return filit_jax.Dataset.from_arrays(("unlabelled", "moss", "stone"), [photo], [labels])
+
+
+@pytest.mark.parametrize(
+    ("setting", "steps", "expected"), [(6, None, [9]), (6, 4, [4]), (0, None, [])]
+)
+def test_more_classes_get_more_steps_unless_a_call_names_them(styled, setting, steps, expected):
+    config = tiny.styled_config(f"learn.steps={setting}", "learn.added_steps=3")
+    reports = []
+    filit_jax.learn(styled, moss_and_stone(), config, steps=steps, watch=reports.append)
+    assert [report.step for report in reports[-1:]] == expected
+
+
+def test_a_tasks_discriminator_trains_and_teaches_but_is_not_kept(styled, snow):
+    def rows(rate):
+        config = tiny.styled_config(f"learn.d_rate={rate}")
+        return filit_jax.learn(styled, tiny.blocks("snow"), config).modulation["input2"]["entries"]
+
+    assert not np.array_equal(rows(0.0), rows(0.01))
+    jax.tree.map(np.testing.assert_array_equal, snow.d_variables, styled.d_variables)
+
+
+def test_a_class_that_runs_past_the_frame_learns_as_a_material(styled):
+    shots = moss_and_stone()
     before, after = (filit_jax.learn(styled, shots, CONFIG, steps=steps) for steps in (0, 1))
     assert [info.material for info in after.class_info[-2:]] == [True, False]
     grain = [model.modulation["input2"]["entries"][-2:] for model in (before, after)]
