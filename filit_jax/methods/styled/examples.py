@@ -12,6 +12,9 @@ from filit_jax.methods.styled.appearance import Regions, measure
 
 _MOST_BANDS = 3
 _WIDENING_CHANCE = 0.2
+# A class with this share of a shot's pixels has no neighbours there to learn among.
+_FILLING_SHARE = 0.9
+_CUTTING_CHANCE = 0.6
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -107,4 +110,17 @@ class ShotCrops(StyledCrops):
         bands = random.choice(self.backdrops, _MOST_BANDS)
         backdrop = bands[np.searchsorted(edges, np.arange(len(labels)))]
         first_kept = min(self.focus) if random.random() < 0.5 else 1
-        return np.where(labels >= first_kept, labels, backdrop[:, None])
+        kept = labels >= first_kept
+        fills_frame = max((labels == row).mean() for row in self.focus) >= _FILLING_SHARE
+        if fills_frame and random.random() < _CUTTING_CHANCE:
+            kept &= _random_ellipse(labels.shape, random)
+        return np.where(kept, labels, backdrop[:, None])
+
+
+def _random_ellipse(shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
+    """Returns bool [H, W]. Its centre is in the frame's middle half, and it may run past a side."""
+    y = np.linspace(0, 1, shape[0])[:, None]
+    x = np.linspace(0, 1, shape[1])
+    centre_y, centre_x = random.uniform(0.25, 0.75, 2)
+    radius_y, radius_x = random.uniform(0.25, 0.5, 2)
+    return np.hypot((y - centre_y) / radius_y, (x - centre_x) / radius_x) < 1

@@ -83,6 +83,17 @@ def test_a_shot_is_seen_at_many_sizes_among_many_neighbours():
     assert neighbours == {(1,), (3,), (1, 3)}
 
 
+def test_a_class_that_fills_its_shot_is_also_seen_among_neighbours():
+    view = View(np.zeros((32, 32, 3), np.uint8), np.full((32, 32), 2, np.int16))
+    shared = {"num_rows": 3, "palette": np.zeros((3, 256, 9), np.float32), "zooms": None}
+    crops = ShotCrops([view], 32, 0, focus=(2,), backdrops=np.array([1]), **shared)
+    maps = np.stack([crops.crop(place, 0)["labels"] for place in range(100)])
+    shares = (maps == 2).mean((1, 2))
+    assert np.unique(maps).tolist() == [1, 2]
+    assert 0.45 < (shares < 1).mean() < 0.75
+    assert shares.min() > 0.15
+
+
 def test_a_class_of_strips_is_also_seen_as_a_wide_band_of_its_colour():
     labels = np.ones((64, 64), np.int16)
     labels[:2] = 2
