@@ -23,8 +23,8 @@ def adversarial(scores: Sequence[jax.Array], counted: jax.Array, as_real: bool) 
     for logits in scores:
         batch, height, width = logits.shape
         patches = counted.reshape(batch, height, -1, width, counted.shape[2] // width)
-        losses = jax.nn.softplus(-logits if as_real else logits)
-        terms.append((patches.mean((2, 4), dtype=jnp.float32) * losses).mean())
+        weights = patches.mean((2, 4), dtype=jnp.float32)
+        terms.append((weights * jax.nn.softplus(-logits if as_real else logits)).mean())
     return jnp.stack(terms).mean()
 
 

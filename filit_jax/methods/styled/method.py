@@ -91,9 +91,15 @@ class Styled(Method):
         features = self.standardised_features(images, inputs)
         return DiscriminatorOutput(features, self._scores(d, images, features, inputs))
 
-    def scores_of_photos(self, d: dict, inputs: StepInputs) -> list[jax.Array]:
-        """Returns each head's logits [B, h, w] on the batch's augmented photos."""
-        return self._scores(d, inputs.extras["real"], inputs.extras["real_features"], inputs)
+    def real_and_fake_losses(
+        self, d: dict, on_fake: DiscriminatorOutput, counted: jax.Array, inputs: StepInputs
+    ) -> tuple[jax.Array, jax.Array]:
+        """Returns the discriminator's loss on the photos and on the fakes, in bool [B, H, W]."""
+        on_real = self._scores(d, inputs.extras["real"], inputs.extras["real_features"], inputs)
+        return (
+            losses.adversarial(on_real, counted, as_real=True),
+            losses.adversarial(on_fake.scores, counted, as_real=False),
+        )
 
     def _scores(self, d: dict, images: jax.Array, features: Sequence, inputs: StepInputs) -> Any:
         module = self.discriminator.in_mode(inputs.mode)
@@ -113,12 +119,11 @@ class StyledPretraining(Styled):
     without_lines: tuple[str, ...] = dataclasses.field(compare=False)
 
     def g_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
-        phi_real = inputs.extras["real_features"]
-        phi_fake = on_fake.features
-        perceptual = filit_losses.perceptual(phi_real, phi_fake, self.perceptual.level_weights)
+        features = inputs.extras["real_features"], on_fake.features
         everywhere = jnp.ones(inputs.labels.shape, bool)
-        texture = losses.texture(phi_real, phi_fake, everywhere, inputs.mode.ops)
         adversarial = losses.adversarial(on_fake.scores, everywhere, as_real=True)
+        perceptual = losses.perceptual(*features, everywhere, self.perceptual.level_weights)
+        texture = losses.texture(*features, everywhere, inputs.mode.ops)
         return (
             Loss.sum_of(g_adversarial=adversarial)
             .plus("g_perceptual", perceptual, self.perceptual_weight)
@@ -127,16 +132,13 @@ class StyledPretraining(Styled):
         )
 
     def d_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
-        phi_real = inputs.extras["real_features"]
         everywhere = jnp.ones(inputs.labels.shape, bool)
+        d_real, d_fake = self.real_and_fake_losses(d, on_fake, everywhere, inputs)
         module = self.discriminator.in_mode(inputs.mode)
-        logits: Any = module.apply({"params": d}, phi_real, method="segment")
+        logits: Any = module.apply({"params": d}, inputs.extras["real_features"], method="segment")
         y = subsample(inputs.extras["y"], inputs.labels.shape[1] // logits.shape[1])
-        return Loss.sum_of(
-            d_real=losses.adversarial(self.scores_of_photos(d, inputs), everywhere, as_real=True),
-            d_fake=losses.adversarial(on_fake.scores, everywhere, as_real=False),
-            d_labelling=filit_losses.cross_entropy(logits, y, y > 0),
-        )
+        d_labelling = filit_losses.cross_entropy(logits, y, y > 0)
+        return Loss.sum_of(d_real=d_real, d_fake=d_fake, d_labelling=d_labelling)
 
     def prepare_base(self, model: Model, dataset: Dataset, views: Views, perceptual: dict) -> Model:
         chosen = sorted({*spread(len(views), _PALETTE_PHOTOS), *representatives(dataset)})

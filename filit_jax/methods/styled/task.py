@@ -203,8 +203,7 @@ class StyledTask(Styled):
 
     def d_loss(self, d: dict, fake: Fake, on_fake: Any, inputs: StepInputs) -> Loss:
         counted = inputs.extras["augment"].shift(_textured(inputs))
-        d_real = losses.adversarial(self.scores_of_photos(d, inputs), counted, as_real=True)
-        d_fake = losses.adversarial(on_fake.scores, counted, as_real=False)
+        d_real, d_fake = self.real_and_fake_losses(d, on_fake, counted, inputs)
         share = _new_share(inputs)
         return Loss.sum_of(d_real=d_real / share, d_fake=d_fake / share)
 
