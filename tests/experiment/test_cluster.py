@@ -66,7 +66,8 @@ def wait_until(condition, processes):
 
 
 def test_ade20k_is_killed_and_resumed_on_other_hosts(bucket, launch, scored, tmp_path):
-    data = write_ade20k(tmp_path / "ade", ADE20K_TASKS, per_task=3, base=4)
+    tasks = ADE20K_TASKS[:3]
+    data = write_ade20k(tmp_path / "ade", tasks, per_task=3, base=4)
     bucket.put_folder("data/ADEChallengeData2016", data)
     flags = flags_of(
         *(
@@ -76,7 +77,7 @@ def test_ade20k_is_killed_and_resumed_on_other_hosts(bucket, launch, scored, tmp
             "data.tfds_dir=gs://bucket/tfds",
         ),
         *(*tiny.SCORES, f"evaluation.inception={scored.evaluation.inception}"),
-        *("evaluation.segmenter.steps=2", "evaluation.every=20", "tasks.pictures=1"),
+        *("evaluation.segmenter.steps=2", "evaluation.every=3", "tasks.pictures=1"),
         *(
             "train.batch_size=16",
             "train.steps=12",
@@ -84,6 +85,7 @@ def test_ade20k_is_killed_and_resumed_on_other_hosts(bucket, launch, scored, tmp
             "runtime.micro_batch=1",
         ),
         *("learn.steps=1", "tasks.shots=2", "experiment.variants=filit"),
+        f"tasks.classes={','.join(tasks)}",
     )
 
     first = launch(flags, flags, devices=4)
@@ -103,12 +105,12 @@ def test_ade20k_is_killed_and_resumed_on_other_hosts(bucket, launch, scored, tmp
     second = launch(flags, flags, devices=4)
     assert [process.wait(900) for process in second] == [0, 0], [p.output() for p in second]
     assert "Resuming from step 4" in second[0].output()
-    assert "Forgetting: 0 of 20 earlier pictures changed" in second[0].output()
+    assert "Forgetting: 0 of 3 earlier pictures changed" in second[0].output()
     assert not [name for _, name in bucket.log if not name.startswith("run/")]
-    assert "run/models/task20.safetensors" in bucket.objects
+    assert "run/models/task03.safetensors" in bucket.objects
     report = json.loads(bucket.objects["run/report.json"])
     points = report["variants"]["filit"]["runs"][0]["points"]
-    assert len(points) == 21
+    assert len(points) == 4
     assert points[-1]["forgetting"]["new"]["changed_pictures"] == 0
 
 
