@@ -239,7 +239,7 @@ _PRESETS: dict[str, list[dict[str, Any]]] = {
             },
             "discriminator": {"widths": (32, 64, 128, 160)},
             "train": {
-                "steps": 120_000,
+                "steps": 92_000,
                 "ema_decay": 0.9995,
                 "checkpoint_every": 1000,
                 "preview_every": 5000,

@@ -1,4 +1,4 @@
-"""The manual's examples, run as they are written, but with transfer in place of training."""
+"""The manual's examples, run as they are written, but with no steps of training."""
 
 import functools
 import json
@@ -16,6 +16,7 @@ from PIL import Image
 import filit_jax
 from filit_jax import pretrained
 from filit_jax.data.paper_tasks import ADE20K_TASKS
+from filit_jax.data.scenes import landscape
 from filit_jax.studio.session import Session
 from tests import tiny
 from tests.readers.made_up import write_ade20k
@@ -48,11 +49,12 @@ def write_labelme(folder):
         (folder / f"IMG_{n}.json").write_text(json.dumps({"shapes": [shape], **about}))
 
 
-def test_the_examples_of_teaching_sharing_and_export_run(real_vgg, tmp_path, monkeypatch):
+def test_the_examples_of_teaching_sharing_and_export_run(real_resnet, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(filit_jax, "learn", functools.partial(filit_jax.learn, steps=0), False)
     monkeypatch.setattr(Session, "teach_forever", lambda session: None)
     write_labelme(tmp_path / "my-photos")
+    Image.fromarray(landscape(np.random.default_rng(0))[0]).resize((256, 256)).save("park.jpg")
     shorter = {"learn": ["--steps", 0], "paint": ["--port", 0]}
     for language, text in (
         b for n in ("README.md", "docs/teaching.md", "docs/commands.md") for b in blocks(n)
@@ -64,10 +66,10 @@ def test_the_examples_of_teaching_sharing_and_export_run(real_vgg, tmp_path, mon
             program, *words = shlex.split(line, comments=True)
             if program != "pip":
                 tiny.filit(*words, *shorter.get(words[0], ()))
-    assert (tmp_path / "clean.safetensors").read_bytes() == pretrained.MODELS[
-        "starter"
-    ].read_bytes()
-    made = filit_jax.read_dataset("synthetic")
+    shipped = pretrained.MODELS["outdoors"]
+    assert (tmp_path / "clean.safetensors").read_bytes() == shipped.read_bytes()
+    assert len(list(tmp_path.glob("pasted/*.png"))) == 2
+    made = filit_jax.read_dataset("synthetic", part="all")
     assert (made.pixels[:, [made.classes.index("kiosk")]] > 0).sum() == len(made) == 4
 
 

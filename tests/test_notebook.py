@@ -5,7 +5,7 @@ import filit_jax
 from tests import tiny
 
 
-def test_the_notebook_runs_and_shows_progress_and_pictures(real_vgg, tmp_path, monkeypatch):
+def test_the_notebook_runs_and_shows_progress_and_pictures(real_resnet, tmp_path, monkeypatch):
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "1")
     notebook = nbformat.read(tiny.ROOT / "notebooks/teach_a_class.ipynb", 4)
     notebook.cells.insert(2, nbformat.v4.new_code_cell("STEPS = 1"))
@@ -20,4 +20,4 @@ def test_the_notebook_runs_and_shows_progress_and_pictures(real_vgg, tmp_path, m
     assert "Devices: [Cpu" in str(outputs)
     assert "Bytes that changed: 0\n" in [output.get("text") for output in outputs]
     pack = filit_jax.load_pack(tmp_path / "my-class.safetensors")
-    assert filit_jax.add(filit_jax.load("starter"), pack).classes[-1] == "lavender"
+    assert filit_jax.add(filit_jax.load("outdoors"), pack).classes[-1] == "lavender"

@@ -16,14 +16,25 @@ def model():
     return filit_jax.load("starter")
 
 
-def test_the_starter_is_its_presets_model_and_is_small(model):
-    config = filit_jax.preset("starter")
+@pytest.mark.parametrize(("name", "most_bytes"), [("starter", 16e6), ("outdoors", 30e6)])
+def test_a_shipped_model_is_its_presets_model_and_is_small(name, most_bytes):
+    model, config, path = filit_jax.load(name), filit_jax.preset(name), pretrained.MODELS[name]
     for part in ("generator", "discriminator", "scale"):
         stored = getattr(model, part)
         assert all(getattr(stored, key, value) == value for key, value in config[part].items())
-    assert pretrained.MODELS["starter"].stat().st_size <= 16e6
-    # Every pack made on the starter is tied to this hash.
-    assert model.base_hash[:16] in pretrained.MODELS["starter"].with_name("README.md").read_text()
+    assert path.stat().st_size <= most_bytes
+    # Every pack made on the model is tied to this hash.
+    assert model.base_hash[:16] in path.with_name("README.md").read_text()
+
+
+def test_outdoors_draws_a_smooth_sky_over_rough_trees_in_the_colours_that_are_asked_for():
+    model = filit_jax.load("outdoors")
+    sky, tree = model.rows_of(["sky", "tree"])
+    labels = np.repeat([sky, tree], 128)[:, None].repeat(256, 1)
+    picture = model.generate(labels, colours={"sky": "#ff8040"}).astype(float)
+    above, below = picture[:112], picture[144:]
+    np.testing.assert_allclose(picture[:128].mean((0, 1)), (255, 128, 64), atol=12)
+    assert np.abs(np.diff(below, axis=1)).mean() > 3 * np.abs(np.diff(above, axis=1)).mean()
 
 
 def test_the_shipped_layouts_are_the_ones_that_the_code_draws():

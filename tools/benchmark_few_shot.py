@@ -3,8 +3,8 @@
     python -m tools.benchmark_few_shot BASE ROOT facades --recipes default paper learn.steps=25
     python -m tools.benchmark_few_shot BASE ROOT fashion --recipes default outlines --shots 10
 
-ROOT holds `facades` and `fashion`, and BASE is a `cpu` base of `streets` or of `fashion`. A
-recipe is words joined by "+": "paper", "outlines" (only the new classes are labelled), or
+ROOT holds `facades` and `fashion`, and BASE is a `small` base of `streets` or of `fashion`.
+A recipe is words joined by "+": "paper", "outlines" (only the new classes are labelled), or
 KEY=VALUE. Fashion's five garments are learned in one go, and scored on crops around them.
 
 Scores come from ResNet-50 on photos that are neither shots nor test photos. With --report they

@@ -30,7 +30,7 @@ _WATCH = """() => {
 def main() -> None:
     """Prints the median and the 90th percentile."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", nargs="?", default="starter")
+    parser.add_argument("model", nargs="?", default="outdoors")
     parser.add_argument("--strokes", type=int, default=50)
     options = parser.parse_args()
     command = [sys.executable, "-m", "filit_jax.cli", "paint", options.model, "--port", "0"]

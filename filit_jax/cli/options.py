@@ -23,7 +23,9 @@ Force = Annotated[
     bool,
     typer.Option("--force", help="Write even where other files are in the way; never an input."),
 ]
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help='A model file, or "starter".')]
+ModelFile = Annotated[
+    Path, typer.Argument(metavar="MODEL", help='A model file, "outdoors" or "starter".')
+]
 ModelOut = Annotated[Path, typer.Option("--out", help="The model file to write.")]
 Prefix = Annotated[str | None, typer.Option(help="Read the data's classes as PREFIX/name.")]
 Seed = Annotated[int | None, typer.Option(min=0, help="Chooses all randomness. [default: 0]")]
@@ -44,7 +46,7 @@ def outputs(
 
     Args:
       inputs: any other files and folders.
-      models: model files, or "starter".
+      models: model files, or the names of shipped models.
       data: a data set.
       config: its settings may name weight files.
     """

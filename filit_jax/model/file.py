@@ -50,7 +50,7 @@ def save(model: Model | str | Path, path: str | Path, *, force: bool = False) ->
 
 
 def load(path: str | Path, *networks: type[Network]) -> Model:
-    """Reads a model, and checks it against its hashes. "starter" is the one that ships.
+    """Reads a model, and checks it against its hashes. "outdoors" and "starter" name shipped ones.
 
     A model with a network of your own needs that class among `networks`.
     """

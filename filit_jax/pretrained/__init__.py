@@ -3,9 +3,9 @@
 from pathlib import Path
 
 _HERE = Path(__file__).parent
-MODELS = {name: _HERE / name / "model.safetensors" for name in ("starter",)}
-DEFAULT_MODEL = next(iter(MODELS))
-LAYOUTS_OF = {name: _HERE / name / "layouts" for name in ("outdoors", "starter")}
+MODELS = {name: _HERE / name / "model.safetensors" for name in ("outdoors", "starter")}
+DEFAULT_MODEL = "outdoors"
+LAYOUTS_OF = {name: _HERE / name / "layouts" for name in MODELS}
 LAYOUTS = {"outdoor-layouts": LAYOUTS_OF["outdoors"], "street-layouts": LAYOUTS_OF["starter"]}
 
 

@@ -13,7 +13,6 @@ from PIL import Image
 
 import filit_jax
 from filit_jax.errors import FilitError
-from filit_jax.pretrained import MODELS
 from filit_jax.studio.advice import for_page
 from filit_jax.studio.drawings import Drawing
 from filit_jax.studio.server import DrawQueue, serving
@@ -130,12 +129,12 @@ def test_advice_for_the_command_line_is_left_out(message, expected):
     assert for_page(message) == (expected or "a: in the way. Give it another name.")
 
 
-def test_the_command_opens_the_first_shipped_model_by_default(tmp_path, monkeypatch):
+def test_the_command_opens_outdoors_by_default(tmp_path, monkeypatch):
     opened = []
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(Session, "teach_forever", lambda session: opened.append(session.model))
     tiny.filit("paint", "--port", 0)
-    assert opened[0].base_hash == filit_jax.load(next(iter(MODELS))).base_hash
+    assert opened[0].base_hash == filit_jax.load("outdoors").base_hash
 
 
 @pytest.mark.parametrize(
