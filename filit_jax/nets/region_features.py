@@ -34,6 +34,11 @@ def is_noise_entry(table: jax.Array | np.ndarray) -> np.ndarray:
     return np.arange(table.shape[1])[:, None] < _NOISE_ENTRIES
 
 
+def is_oriented_entry(table: jax.Array | np.ndarray) -> np.ndarray:
+    """Returns bool [K, 1] for a table [N, K, C]: true for all noise entries but white noise's."""
+    return is_noise_entry(table) & (np.arange(table.shape[1])[:, None] > 0)
+
+
 def is_line_entry(table: jax.Array | np.ndarray) -> np.ndarray:
     """Returns bool [K, 1] for a table [N, K, C]: true for the entries that draw straight lines."""
     late = np.arange(table.shape[1])[:, None] >= _NOISE_ENTRIES - _LINE_ENTRIES

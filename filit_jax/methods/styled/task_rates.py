@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
-from filit_jax.nets.region_features import is_noise_entry
+from filit_jax.nets.region_features import is_noise_entry, is_oriented_entry
 
 # A row that few pixels read must move further to have an effect.
 _TABLES = {"embedding": 24, "affine": 8, "palette": 0}
@@ -15,12 +16,23 @@ _OBJECT_EDGES_AND_PLACES = 48
 _MATERIAL_EDGES_AND_PLACES = 10
 # A material is little but its response to noise.
 _MATERIAL_NOISE = 7
-# An object would imitate its shots' fine detail with noise, which looks like hatching.
+# An object would imitate its shots' fine detail with noise.
 _OBJECT_NOISE = 3
 _OBJECT_FINE_NOISE = 0.6
 _FINE_STRIDE = 4
+# Up to this stride, stripes and lines on an object look like hatching, so it learns none.
+_HATCHING_STRIDE = 2
 # The rates fall with the inverse square root of the step, from about this one on.
 _DECAY_STEPS = 40
+
+
+def _object_rates(table: jax.Array, stride: int) -> np.ndarray:
+    """Returns [E, 1]: an object's rate for each entry of a table [K, E, C] at `stride`."""
+    of_noise = _OBJECT_FINE_NOISE if stride <= _FINE_STRIDE else _OBJECT_NOISE
+    rates = np.where(is_noise_entry(table), of_noise, _OBJECT_EDGES_AND_PLACES)
+    if stride <= _HATCHING_STRIDE:
+        return np.where(is_oriented_entry(table), 0, rates)
+    return rates
 
 
 def task_rates(strides: Sequence[int], materials: jax.Array) -> optax.GradientTransformation:
@@ -28,16 +40,15 @@ def task_rates(strides: Sequence[int], materials: jax.Array) -> optax.GradientTr
 
     `strides` are the generator's.
     """
-    fine_inputs = [f"input{i}" for i, stride in enumerate(strides) if stride <= _FINE_STRIDE]
+    stride_of = {f"input{i}": stride for i, stride in enumerate(strides)}
 
     def scaled(path: tuple, update: jax.Array) -> jax.Array:
         layer, table = path[-2].key, path[-1].key
         if table != "entries":
             return update * _TABLES[table]
-        of_objects = _OBJECT_FINE_NOISE if layer in fine_inputs else _OBJECT_NOISE
-        of_noise = jnp.where(materials, _MATERIAL_NOISE, of_objects)[:, None, None]
-        of_others = jnp.where(materials, _MATERIAL_EDGES_AND_PLACES, _OBJECT_EDGES_AND_PLACES)
-        return update * jnp.where(is_noise_entry(update), of_noise, of_others[:, None, None])
+        of_materials = np.where(is_noise_entry(update), _MATERIAL_NOISE, _MATERIAL_EDGES_AND_PLACES)
+        of_objects = _object_rates(update, stride_of[layer])
+        return update * jnp.where(materials[:, None, None], of_materials, of_objects)
 
     return optax.chain(
         optax.stateless(lambda updates, _: jax.tree.map_with_path(scaled, updates)),
