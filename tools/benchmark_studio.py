@@ -6,7 +6,6 @@ It needs the `dev` extra, and `chromium` on PATH.
 """
 
 import argparse
-import signal
 import subprocess
 import sys
 
@@ -51,7 +50,7 @@ def main() -> None:
                 page.click("#overlay", position={"x": x, "y": y})
                 times.append(page.evaluate("window.taken"))
         finally:
-            server.send_signal(signal.SIGINT)
+            server.terminate()
     middle, high = np.percentile(times, [50, 90])
     print(f"{len(times)} strokes: median {middle:.0f} ms, 90th percentile {high:.0f} ms")
 

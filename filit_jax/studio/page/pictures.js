@@ -7,7 +7,7 @@ import { notice } from "./notices.js";
 
 const VARIATIONS = 4;
 const QUIET_MS = 400;
-const SHARP_WIDTH = 1000;
+const LARGEST_FACTOR = 3;
 
 export class Pictures {
   seed = 0;
@@ -67,8 +67,9 @@ export class Pictures {
     const response = await this.request(`draw?stream=${this.#stream}`, seed);
     if (response.status === 204) return false;
     const bitmap = await createImageBitmap(await response.blob());
-    // Enlarged here, since the canvas's filter is better than the page's.
-    const factor = Math.min(3, Math.ceil(SHARP_WIDTH / bitmap.width));
+    // The canvas enlarges more smoothly than the page, but is slow without a GPU. So it does whole multiples, and the page the rest.
+    const fitting = Math.floor((canvas.clientWidth * devicePixelRatio) / bitmap.width);
+    const factor = Math.max(1, Math.min(LARGEST_FACTOR, fitting));
     const context = Object.assign(canvas, { width: factor * bitmap.width, height: factor * bitmap.height }).getContext("2d");
     Object.assign(context, { imageSmoothingQuality: "high" }).drawImage(bitmap, 0, 0, canvas.width, canvas.height);
     bitmap.close();
