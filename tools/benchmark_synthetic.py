@@ -71,17 +71,19 @@ def pasted(source: View, target: View, random: np.random.Generator) -> View:
 
 def drawn(model: Model, folder: Path, shots: dict[str, View], seed: int, flat: bool) -> list[View]:
     """Returns what `filit generate MODEL SHOTS --onto SHOTS` draws, with the real objects too."""
-    maps = read_label_maps(folder)
+    listed = read_label_maps(folder)
+    # The folder may hold the test part too, whose photos and outlines must stay out of training.
+    maps = [one for one in listed.maps if PurePosixPath(one.name).name in shots]
     photos: list[Photo] = [p for p in read_photos(folder) if PurePosixPath(p.name).name in shots]
-    match = ClassMatch(model, maps.classes)
+    match = ClassMatch(model, listed.classes)
     scenes = Scenes(model, photos, flat=flat)
-    layouts = Layouts(maps.maps, match, model.base_rows, seed * _VARIATIONS, _VARIATIONS, scenes)
+    layouts = Layouts(maps, match, model.base_rows, seed * _VARIATIONS, _VARIATIONS, scenes)
     return [
         View(
             layout.draw(model, native=False),
             (layout.labels > 0) | shots[PurePosixPath(layout.origin["onto"]).name].labels,
         )
-        for index in range(len(maps.maps))
+        for index in range(len(maps))
         for layout in layouts.of(index)
     ]
 

@@ -1,6 +1,8 @@
 import numpy as np
 
+import filit_jax
 from filit_jax.data.views import View
+from tests import tiny
 from tools import benchmark_synthetic
 
 
@@ -16,6 +18,21 @@ def test_a_pasted_object_is_labelled_where_its_pixels_are():
         np.testing.assert_array_equal(labels, (photo[..., 0] > 127) | own)
         assert 10 * 15 <= (photo[..., 0] > 127).sum() <= 30 * 45
     assert own.sum() == 4
+
+
+def test_no_outline_of_the_test_part_is_drawn(styled, tmp_path):
+    (pair,) = tiny.blocks(count=1, shape=(32, 48)).pairs
+    outline = np.zeros((32, 48), int)
+    outline[20:26, 20:26] = 1
+    one = filit_jax.Dataset.from_arrays(("unlabelled", "snow"), [pair.photo()], [outline])
+    for part in ("train", "test"):
+        tiny.write(one, tmp_path / part)
+    for file in list((tmp_path / "test").glob("*/*.png")):
+        file.rename(file.with_stem("held-out"))
+    shots = benchmark_synthetic._examples(filit_jax.read_dataset(tmp_path))
+    model = filit_jax.blend(styled, "grass", "brick", "snow")
+    views = benchmark_synthetic.drawn(model, tmp_path, shots, 0, flat=False)
+    assert len(views) == 10  # The one shot's variations.
 
 
 def test_iou_pools_the_pixels_of_all_photos():
