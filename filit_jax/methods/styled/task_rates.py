@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from filit_jax.nets.region_features import is_noise_entry, is_oriented_entry
+from filit_jax.nets.region_features import is_line_entry, is_noise_entry, is_oriented_entry
 
 # A row that few pixels read must move further to have an effect.
 _TABLES = {"embedding": 24, "affine": 8, "palette": 0}
@@ -20,7 +20,7 @@ _MATERIAL_NOISE = 7
 _OBJECT_NOISE = 3
 _OBJECT_FINE_NOISE = 0.6
 _FINE_STRIDE = 4
-# Up to this stride, stripes and lines on an object look like hatching, so it learns none.
+# Up to this stride, stripes on an object look like hatching, so it learns none.
 _HATCHING_STRIDE = 2
 # The rates fall with the inverse square root of the step, from about this one on.
 _DECAY_STEPS = 40
@@ -30,9 +30,9 @@ def _object_rates(table: jax.Array, stride: int) -> np.ndarray:
     """Returns [E, 1]: an object's rate for each entry of a table [K, E, C] at `stride`."""
     of_noise = _OBJECT_FINE_NOISE if stride <= _FINE_STRIDE else _OBJECT_NOISE
     rates = np.where(is_noise_entry(table), of_noise, _OBJECT_EDGES_AND_PLACES)
-    if stride <= _HATCHING_STRIDE:
-        return np.where(is_oriented_entry(table), 0, rates)
-    return rates
+    # At any stride, straight lines would cross a rounded object as bands.
+    is_unused = is_oriented_entry if stride <= _HATCHING_STRIDE else is_line_entry
+    return np.where(is_unused(table), 0, rates)
 
 
 def task_rates(strides: Sequence[int], materials: jax.Array) -> optax.GradientTransformation:

@@ -126,16 +126,17 @@ def test_a_class_that_runs_past_the_frame_learns_as_a_material(styled):
     assert moss / stone == pytest.approx(7 / 0.6, 0.01)
 
 
-def test_an_object_learns_stripes_only_where_they_are_too_wide_to_look_like_hatching(styled):
+def test_an_object_learns_no_fine_stripes_and_no_straight_lines(styled):
     shots = moss_and_stone()
     before, after = (filit_jax.learn(styled, shots, CONFIG, steps=steps) for steps in (0, 1))
 
-    def stripes_moved(layer):
-        stripes = [model.modulation[layer]["entries"][-2:, 1:5] for model in (before, after)]
-        return np.not_equal(*stripes).any((1, 2)).tolist()
+    def unchanged(layer):
+        """Moss's and stone's noise entries: white noise, four of stripes, then four of lines."""
+        entries = [model.modulation[layer]["entries"][-2:, :9] for model in (before, after)]
+        return [np.flatnonzero(same).tolist() for same in np.equal(*entries).all(-1)]
 
-    assert stripes_moved("input0") == [True, True]  # At a stride of 4.
-    assert stripes_moved("input1") == [True, False]  # At a stride of 2.
+    assert unchanged("input0") == [[], [5, 6, 7, 8]]  # At a stride of 4.
+    assert unchanged("input1") == [[], [1, 2, 3, 4, 5, 6, 7, 8]]  # At a stride of 2.
 
 
 def test_a_task_has_a_texture_weight_of_its_own(styled):
