@@ -14,6 +14,7 @@ import { Stored } from "./storage.js";
 import { follow } from "./sync.js";
 import { Teacher } from "./teacher.js";
 
+const FIRST_SEED = 4; // A clear day, in the default model.
 const STORE_MS = 300;
 
 addEventListener("unhandledrejection", ({ reason }) => fail(reason.message));
@@ -42,7 +43,7 @@ let storeTimer = null;
 
 const settings = () => ({ seed: pictures.seed, colours: Object.fromEntries(palette.colours) });
 
-function useSettings({ seed = 0, colours = {} }) {
+function useSettings({ seed = FIRST_SEED, colours = {} }) {
   pictures.setSeed(seed);
   palette.setColours(colours);
 }
