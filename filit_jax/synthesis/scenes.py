@@ -136,4 +136,4 @@ class Scenes:
                 return scene, Placed(labels, instances_of(labels))
         if namesake and not self.on:
             raise FilitError(f"No scene has {info.renamed_from!r}. --on names a class to replace.")
-        raise self._lacking("a region to replace of")
+        raise self._lacking("a region of")
