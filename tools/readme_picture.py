@@ -17,7 +17,7 @@ from filit_jax.model.model import Model
 from filit_jax.sheets import colour_labels, contact_sheet
 
 _LANDSCAPE_SEEDS = (0, 1, 2)
-_HORSE_SEEDS = (0, 1)
+_HORSE_SEEDS = (1, 2)
 # A horse's outline as (x, y) in a square of 100, clockwise from its muzzle.
 _HORSE = (
     *((3, 33), (6, 24), (10, 14), (13, 9), (14, 3), (17, 8), (26, 11), (35, 20), (43, 26)),
