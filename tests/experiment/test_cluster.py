@@ -85,7 +85,7 @@ def test_ade20k_is_killed_and_resumed_on_other_hosts(bucket, launch, scored, tmp
             "runtime.micro_batch=1",
         ),
         *("learn.steps=1", "tasks.shots=2", "experiment.variants=filit"),
-        f"tasks.classes={','.join(tasks)}",
+        f"tasks.classes={tuple(tasks)}",
     )
 
     first = launch(flags, flags, devices=4)

@@ -44,20 +44,20 @@ def test_painting_writes_exact_classes_and_survives_undo_and_a_reload(page, stud
     page.keyboard.press("f")
     page.touchscreen.tap(*at(page, 0.5, 0.3))
     expected[8:16, 14:28] = expected[stroke == "brick"] = "brick"
-    page.click("#variations button >> nth=2")
+    page.click("#variations button >> nth=2")  # They have the seeds 5 to 8.
     page.reload()
     np.testing.assert_array_equal(saved_names(page), expected)
 
     # The saved picture is the one that the command draws of the saved map.
     archive = downloaded(page, "#save-map", tmp_path / "drawing.zip")
     filit_jax.save(base, tmp_path / "model")
-    tiny.filit("generate", tmp_path / "model", archive, "--seed", 3, "--out", tmp_path / "out")
+    tiny.filit("generate", tmp_path / "model", archive, "--seed", 7, "--out", tmp_path / "out")
     picture = downloaded(page, "#save-picture", tmp_path / "picture.png")
     np.testing.assert_array_equal(Image.open(picture), Image.open(tmp_path / "out/drawing.png"))
     page.click("#clear")
     page.fill("#seed", "8")
     give(page, "#open", archive)
-    expect(page.locator("#seed")).to_have_value("3")
+    expect(page.locator("#seed")).to_have_value("7")
     np.testing.assert_array_equal(saved_names(page), expected)
 
 
