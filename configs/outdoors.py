@@ -23,7 +23,7 @@ def get_config() -> ConfigDict:
     )
     config.experiment.new_bases = ("filit", "no-conv", "no-norm", "no-transfer")
     config.experiment.transfer_curves = True
-    config.search.update(rate_factors=(0.25, 1.0, 4.0), steps=400)
+    config.search.update(rate_factors=(0.5, 1.0, 2.0), steps=400)
 
     # The paper's method and losses, with none of our additions.
     config.generator.norm_positions = True
@@ -31,8 +31,13 @@ def get_config() -> ConfigDict:
         section.update(perceptual_weight=10.0, labelmix_weight=10.0, critic_weight=0.0)
         section.update(ema_decay=0.0, beta2=0.999)
     config.train.update(steps=2400, lighting=False)
-    config.learn.update(steps=120, g_rate=4e-3, d_rate=1e-3)
+    config.learn.steps = 120
     config.learn.update(anchor_weight=0.0, labelled_only=False, zoom=False, surround=False)
+
+    # The search starts here. With equal rates, FILIT's pictures got worse as training went on.
+    baselines = [config.baselines[name] for name in ("spade", "cc_fpse", "clade", "oasis")]
+    for section in (config.train, config.learn, *baselines):
+        section.update(g_rate=4e-3, d_rate=1e-3)
 
     config.baselines.hidden = 16
     # These two have no VGG loss, so at twice the width a step costs about what FILIT's does.
