@@ -94,6 +94,7 @@ class Scorer:
     def generate(self, model: Model) -> list[np.ndarray]:
         """Draws every map with noise of its own. Classes that `model` lacks are unlabelled."""
         pairs = self._data.in_rows_of(model.classes).pairs
+        # `rows_of` drops repeats, and a class may fill several bands.
         rows = [model.rows_of([name])[0] for name in self._bands] or [0]
         return [model.generate(over_bands(pair.labels(), rows), name=pair.name) for pair in pairs]
 

@@ -30,9 +30,10 @@ def _object_rates(table: jax.Array, stride: int) -> np.ndarray:
     """Returns [E, 1]: an object's rate for each entry of a table [K, E, C] at `stride`."""
     of_noise = _OBJECT_FINE_NOISE if stride <= _FINE_STRIDE else _OBJECT_NOISE
     rates = np.where(is_noise_entry(table), of_noise, _OBJECT_EDGES_AND_PLACES)
+    if stride <= _HATCHING_STRIDE:
+        rates = np.where(is_oriented_entry(table), 0, rates)
     # At any stride, straight lines would cross a rounded object as bands.
-    is_unused = is_oriented_entry if stride <= _HATCHING_STRIDE else is_line_entry
-    return np.where(is_unused(table), 0, rates)
+    return np.where(is_line_entry(table), 0, rates)
 
 
 def task_rates(strides: Sequence[int], materials: jax.Array) -> optax.GradientTransformation:
